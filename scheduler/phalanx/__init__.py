@@ -1,0 +1,1 @@
+"""Phalanx: a Kubernetes gang scheduler. Plugins import `phalanx.framework` and `phalanx.model`."""
