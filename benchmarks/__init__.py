@@ -1,0 +1,1 @@
+"""Phalanx against kube-scheduler. Run `python -m benchmarks --help`."""

@@ -1,0 +1,62 @@
+"""The benchmark's command line."""
+
+import argparse
+import json
+import os
+import platform
+from pathlib import Path
+
+from rich.console import Console
+
+from benchmarks import end_to_end
+from benchmarks.report import Result
+from benchmarks.schedulers import SCHEDULERS
+from benchmarks.workloads import NODES, WORKLOADS
+
+
+def main() -> None:
+    options = _parse_options()
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    console = Console(highlight=False)
+    console.print(machine)
+    results = {}
+    for name in options.workload or WORKLOADS:
+        result = _compare(name, options)
+        console.print(result.as_table())
+        results[name] = result.as_json()
+        if options.json:  # After each workload, so that a later failure loses nothing.
+            document = {"machine": machine, "scale": options.scale, "workloads": results}
+            options.json.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def _compare(name: str, options: argparse.Namespace) -> Result:
+    workload = WORKLOADS[name]
+    pods, nodes = (end_to_end.scaled(count, options.scale) for count in (workload.pods, NODES))
+    result = Result(f"{workload.description}: {pods:,} pods, {nodes:,} nodes")
+    # Schedulers take turns, so that a drift in the machine's speed reaches both.
+    for repeat in range(1, options.repeats + 1):
+        for scheduler in options.scheduler or SCHEDULERS:
+            print(f"{name}: {scheduler}, run {repeat} of {options.repeats}", flush=True)
+            figures = end_to_end.run(workload, SCHEDULERS[scheduler], options.scale)
+            result.runs.setdefault(scheduler, []).append(figures)
+    return result
+
+
+def _parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description="Time Phalanx and kube-scheduler, each on a fresh sandbox."
+    )
+    several = "may be repeated (default: all)"
+    parser.add_argument("-w", "--workload", action="append", choices=WORKLOADS, help=several)
+    parser.add_argument("-s", "--scheduler", action="append", choices=SCHEDULERS, help=several)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies nodes and pods (default: 1)")
+    parser.add_argument("--repeats", type=int, default=1, help="runs to take the median of (default: 1)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
+    options = parser.parse_args()
+    if options.scale <= 0 or options.repeats <= 0:
+        parser.error("--scale and --repeats must be positive")
+    return options
+
+
+if __name__ == "__main__":
+    main()

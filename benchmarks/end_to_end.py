@@ -1,0 +1,75 @@
+"""One run: one scheduler, one workload, a fresh sandbox."""
+
+import statistics
+import time
+
+from benchmarks import observer
+from benchmarks.objects import make_cluster_node
+from benchmarks.report import Figures
+from benchmarks.schedulers import Scheduler
+from benchmarks.verify import placement_faults
+from benchmarks.workloads import NODES, Workload
+from phalanx.testing.builders import Manifest
+from phalanx.testing.sandbox import Sandbox
+
+_SETTLE_SECONDS = 2
+_WARM_UP_PODS = 10
+_PAUSE_SECONDS = 0.02
+
+
+def run(workload: Workload, scheduler: Scheduler, scale: float) -> Figures:
+    count = scaled(workload.pods, scale)
+    with Sandbox(kubelet=False) as sandbox:
+        nodes = sandbox.client.create(*map(make_cluster_node, range(scaled(NODES, scale))))
+        if workload.one_at_a_time:
+            pods = workload.build(_WARM_UP_PODS + count, scheduler.scheduler_name)
+            figures = _time_each_pod(sandbox, scheduler, pods)
+        else:
+            figures = _time_backlog(sandbox, scheduler, workload.build(count, scheduler.scheduler_name))
+        if faults := placement_faults(nodes, sandbox.client.list("Pod")):
+            raise RuntimeError(f"{len(faults)} placement faults, such as: {'; '.join(faults[:5])}")
+    return figures
+
+
+def scaled(count: int, scale: float) -> int:
+    """At least 5, so that every zone has a node."""
+    return max(5, round(count * scale))
+
+
+def _time_backlog(sandbox: Sandbox, scheduler: Scheduler, manifests: list[Manifest]) -> Figures:
+    client = sandbox.client
+    pods = [each["metadata"]["name"] for each in client.create(*manifests) if each["kind"] == "Pod"]
+    time.sleep(_SETTLE_SECONDS)  # The server is still collecting the garbage of all those creations.
+
+    start = time.monotonic()
+    process = scheduler.start(sandbox)
+    observer.wait_for_backlog(client, process, pods)
+    last_bind, cpu_at_last_bind = time.monotonic(), observer.cpu_seconds(process)
+    last_event, cpu_at_last_event = observer.wait_for_last_event(client, process)
+    return {
+        "pods_per_second": len(pods) / (last_bind - start),
+        "last_bind_seconds": last_bind - start,
+        "last_event_seconds": last_event - start,
+        "cpu_ms_per_pod_at_last_bind": 1000 * cpu_at_last_bind / len(pods),
+        "cpu_ms_per_pod_at_last_event": 1000 * cpu_at_last_event / len(pods),
+        "peak_memory_mib": observer.peak_memory_mib(process.pid),
+        "scheduled_events": len(client.list("Event", fields="reason=Scheduled")),
+    }
+
+
+def _time_each_pod(sandbox: Sandbox, scheduler: Scheduler, pods: list[Manifest]) -> Figures:
+    """From sending a pod to seeing it bound. The first few, which wait for start-up, are left out."""
+    client, process = sandbox.client, scheduler.start(sandbox)
+    binds = observer.watch_binds(client, process)
+    milliseconds = []
+    for pod in pods:
+        time.sleep(_PAUSE_SECONDS)  # Lets the last pod's Event be written, so each finds the scheduler idle.
+        start = time.monotonic()
+        client.create(pod)
+        observer.wait_for_bind(binds, pod["metadata"]["name"])
+        milliseconds.append(1000 * (time.monotonic() - start))
+    warm = milliseconds[_WARM_UP_PODS:]
+    return {
+        "median_latency_ms": statistics.median(warm),
+        "p90_latency_ms": statistics.quantiles(warm, n=10)[-1],
+    }

@@ -1,0 +1,21 @@
+import pytest
+
+from benchmarks.verify import placement_faults
+from phalanx.testing.builders import make_node, make_pod, make_pods
+
+NODE = make_node("n", cpu="1", memory="1Gi", pods=2, labels={"zone": "a"})
+
+
+@pytest.mark.parametrize(
+    ("pods", "faults"),
+    [
+        (make_pods(2, node="n", cpu="500m", memory="512Mi", nodeSelector={"zone": "a"}), []),
+        ([make_pod("p")], ["p is not bound to a node that exists"]),
+        ([make_pod("p", node="n", nodeSelector={"zone": "b"})], ["p is on n, against its node selector"]),
+        (make_pods(2, node="n", cpu="501m"), ["n is overcommitted on cpu"]),
+        (make_pods(3, node="n"), ["n is overcommitted on pods"]),
+        ([make_pod("p", node="n", gpus=1)], ["n is overcommitted on nvidia.com/gpu"]),
+    ],
+)
+def test_the_benchmark_notices_a_wrong_placement(pods, faults):
+    assert placement_faults([NODE], pods) == faults
