@@ -1,0 +1,105 @@
+"""The plugins that files written for kube-scheduler 1.34 or scheduler-plugins take for granted."""
+
+from phalanx.config.decoding import Ignored, Section
+from phalanx.config.durations import Duration
+from phalanx.config.schema import Count, Entry, Percentage
+from phalanx.framework.points import Point
+
+COSCHEDULING = "Coscheduling"
+PRIORITY_SORT = "PrioritySort"
+DEFAULT_BINDER = "DefaultBinder"
+RESOURCES_FIT = "NodeResourcesFit"
+
+DEFAULT_PLUGINS = (
+    Entry("SchedulingGates"),
+    Entry(PRIORITY_SORT),
+    Entry("NodeUnschedulable"),
+    Entry("NodeName"),
+    Entry("TaintToleration", 3),
+    Entry("NodeAffinity", 2),
+    Entry("NodePorts"),
+    Entry(RESOURCES_FIT, 1),
+    Entry("PodTopologySpread", 2),
+    Entry("InterPodAffinity", 2),
+    Entry("DefaultPreemption"),
+    Entry("NodeResourcesBalancedAllocation", 1),
+    Entry("ImageLocality", 1),
+    Entry(DEFAULT_BINDER),
+    Entry(COSCHEDULING),
+)
+
+_PREPARING = frozenset({Point.PRE_FILTER, Point.PRE_SCORE})
+OPTIONAL_POINTS = {
+    "TaintToleration": frozenset({Point.PRE_SCORE}),
+    "NodeAffinity": _PREPARING,
+    "NodePorts": frozenset({Point.PRE_FILTER}),
+    RESOURCES_FIT: _PREPARING,
+    "PodTopologySpread": _PREPARING,
+    "InterPodAffinity": _PREPARING,
+    "DefaultPreemption": frozenset({Point.PRE_ENQUEUE}),
+    "NodeResourcesBalancedAllocation": frozenset({Point.PRE_SCORE}),
+    COSCHEDULING: frozenset(
+        {Point.QUEUE_SORT, Point.PRE_FILTER, Point.POST_FILTER, Point.RESERVE, Point.POST_BIND}
+    ),
+}
+"""Where upstream's plugin runs and ours may have no need to."""
+
+_NO_VOLUMES = "Phalanx does not schedule volumes, so pods that need a claim or a disk stay pending"
+_NO_CLAIMS = "Phalanx does not allocate resource claims, so pods that have one stay pending"
+ABSENT_PLUGINS = {
+    "VolumeBinding": _NO_VOLUMES,
+    "VolumeZone": _NO_VOLUMES,
+    "VolumeRestrictions": _NO_VOLUMES,
+    "NodeVolumeLimits": _NO_VOLUMES,
+    "EBSLimits": _NO_VOLUMES,
+    "GCEPDLimits": _NO_VOLUMES,
+    "AzureDiskLimits": _NO_VOLUMES,
+    "CinderLimits": _NO_VOLUMES,
+    "DynamicResources": _NO_CLAIMS,
+}
+"""These may be enabled, as no pod is placed against their rules."""
+
+FOREIGN_PLUGINS = frozenset(
+    {
+        "CapacityScheduling",
+        "LoadVariationRiskBalancing",
+        "LowRiskOverCommitment",
+        "NetworkOverhead",
+        "NodeResourceTopologyMatch",
+        "NodeResourcesAllocatable",
+        "Peaks",
+        "PodState",
+        "PreemptionToleration",
+        "QOSSort",
+        "SelectorSpread",
+        "SySched",
+        "TargetLoadPacking",
+        "TopologicalSort",
+    }
+)
+"""These may be disabled or given arguments, but to enable one and not run it would change placements."""
+
+
+class _ShapePoint(Section, frozen=True):
+    utilization: Percentage = 0
+    score: Count = 0
+
+
+_EVERY_NODE = "preemption considers every node"
+_WHOLE_GANGS = "a gang is placed whole or not at all, and retried when the cluster changes"
+IGNORED_ARGS = {
+    COSCHEDULING: {
+        "podGroupBackoffSeconds": Ignored(Count, _WHOLE_GANGS),
+        "podGroupRejectPercentage": Ignored(Percentage, _WHOLE_GANGS),
+    },
+    "DefaultPreemption": {
+        "minCandidateNodesPercentage": Ignored(Percentage, _EVERY_NODE),
+        "minCandidateNodesAbsolute": Ignored(Count, _EVERY_NODE),
+    },
+    "VolumeBinding": {
+        "bindTimeoutSeconds": Ignored(Count, _NO_VOLUMES),
+        "shape": Ignored(tuple[_ShapePoint, ...], _NO_VOLUMES),
+    },
+    "DynamicResources": {"filterTimeout": Ignored(Duration, _NO_CLAIMS)},
+}
+"""A field that the plugin's own Args declares is not ignored."""
