@@ -1,6 +1,5 @@
 """The `extenders` section."""
 
-import re
 from collections.abc import Sequence
 
 import msgspec
@@ -8,12 +7,7 @@ import msgspec
 from phalanx.config.decoding import Section
 from phalanx.config.durations import Duration
 from phalanx.config.errors import ConfigError, refuse_repeats
-from phalanx.model import is_extended
-
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_QUALIFIED_NAME = re.compile(
-    rf"(?=[^/]{{1,244}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII
-)
+from phalanx.config.names import is_extended_resource_name
 
 
 class TlsConfig(Section, frozen=True):
@@ -72,7 +66,7 @@ def check_extenders(extenders: Sequence[Extender]) -> None:
     if len(binders) > 1:
         raise ConfigError(binders[1], f"only one extender may bind, and {binders[0]} is set too")
     for path, name in managed:
-        if not (is_extended(name) and _QUALIFIED_NAME.fullmatch(name)) or name.startswith("requests."):
+        if not is_extended_resource_name(name):
             raise ConfigError(path, f"{name!r:.80} is not an extended resource such as example.com/gpu")
     refuse_repeats(managed)
 

@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr
 from phalanx.config.decoding import Ignored, Section
 from phalanx.config.durations import Duration
 from phalanx.config.extenders import Extender
+from phalanx.config.names import is_namespace_name, is_object_name
 from phalanx.framework.profile import Profile
 
 DEFAULT_NAME = "phalanx"
@@ -38,6 +39,13 @@ class LeaderElection(Section, frozen=True):
             return
         if self.resource_lock != "leases":
             raise ValueError(f"resourceLock must be leases, not {self.resource_lock!r:.80}")
+        # The API server would refuse the Lease, and no replica would ever lead.
+        if not is_object_name(self.resource_name):
+            raise ValueError(f"resourceName {self.resource_name!r:.80} is not a lower-case DNS name")
+        if self.resource_namespace and not is_namespace_name(self.resource_namespace):
+            raise ValueError(
+                f"resourceNamespace {self.resource_namespace!r:.80} is not a lower-case DNS label"
+            )
         lease, renew, retry = self.lease_duration, self.renew_deadline, self.retry_period
         if lease <= renew:
             raise ValueError(f"leaseDuration ({lease:g}s) must be longer than renewDeadline ({renew:g}s)")

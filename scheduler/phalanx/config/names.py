@@ -1,0 +1,28 @@
+"""The names that the API server accepts."""
+
+import re
+
+from phalanx.model import is_extended
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_SHORT_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_QUOTA_PREFIX = "requests."
+
+
+def is_object_name(name: str) -> bool:
+    return len(name) <= 253 and _SUBDOMAIN.fullmatch(name) is not None
+
+
+def is_namespace_name(name: str) -> bool:
+    return len(name) <= 63 and "." not in name and is_object_name(name)
+
+
+def is_extended_resource_name(name: str) -> bool:
+    domain, _, short = name.partition("/")
+    return (
+        is_extended(name)
+        and not name.startswith(_QUOTA_PREFIX)
+        and is_object_name(_QUOTA_PREFIX + domain)
+        and _SHORT_NAME.fullmatch(short) is not None
+    )
