@@ -1,0 +1,1 @@
+"""The cache, its columns and indexes; Snapshot and Transaction."""

@@ -1,0 +1,45 @@
+"""The kinds of cluster change that can give a refused pod another chance."""
+
+from enum import StrEnum
+
+from phalanx.model import Node, Pod
+
+
+class Change(StrEnum):
+    NODE_ADDED = "NodeAdd"
+    NODE_REMOVED = "NodeDelete"
+    NODE_LABELS = "NodeUpdateLabel"
+    NODE_TAINTS = "NodeUpdateTaint"
+    """Taints, or the cordon."""
+    NODE_ALLOCATABLE = "NodeUpdateAllocatable"
+    NODE_OTHER = "NodeUpdate"
+    """Annotations or images."""
+    POD_PLACED = "AssignedPodAdd"
+    POD_REMOVED = "AssignedPodDelete"
+    """A pod left its node, finished, or gave up room that was reserved or nominated for it."""
+    POD_RESIZED = "AssignedPodResize"
+    POD_LABELS = "AssignedPodUpdateLabel"
+    """A placed pod's labels changed, or it began to terminate."""
+
+
+NODE_CHANGES = frozenset(change for change in Change if change.name.startswith("NODE"))
+
+
+def node_changes(old: Node, new: Node) -> list[Change]:
+    differs = {
+        Change.NODE_LABELS: old.labels != new.labels,
+        Change.NODE_TAINTS: old.taints != new.taints or old.unschedulable != new.unschedulable,
+        Change.NODE_ALLOCATABLE: old.allocatable != new.allocatable,
+        Change.NODE_OTHER: old.annotations != new.annotations or old.images != new.images,
+    }
+    return [change for change, differed in differs.items() if differed]
+
+
+def placed_pod_changes(old: Pod, new: Pod) -> list[Change]:
+    """Of one pod that stays on its node."""
+    changes = []
+    if old.held is not new.held:
+        changes.append(Change.POD_RESIZED)
+    if old.labels != new.labels or old.terminating != new.terminating:
+        changes.append(Change.POD_LABELS)
+    return changes
