@@ -1,0 +1,103 @@
+"""The plugin API. With `phalanx.model`, this is all that a plugin imports."""
+
+from phalanx.cluster.arrays import Ints, Mask
+from phalanx.cluster.changes import NODE_CHANGES, Change
+from phalanx.cluster.facets import Label
+from phalanx.cluster.gangs import Gang, Stage
+from phalanx.cluster.node_info import NodeInfo
+from phalanx.cluster.nodes import Nodes
+from phalanx.cluster.pod_index import HeldTerm, PodQuery
+from phalanx.cluster.selector_index import SelectorIndex
+from phalanx.cluster.snapshot import Snapshot
+from phalanx.cluster.store import Store
+from phalanx.cluster.transaction import Transaction
+from phalanx.framework.diagnosis import Diagnosis, summarize
+from phalanx.framework.dry_run import DryRun
+from phalanx.framework.extender import Extender
+from phalanx.framework.handle import Handle
+from phalanx.framework.nominator import Nominator
+from phalanx.framework.per_node import PerNodeFilter, PerNodeScore, node_filter, node_score
+from phalanx.framework.plugin import (
+    MAX_SCORE,
+    Args,
+    BindPlugin,
+    Depends,
+    FilterPlugin,
+    GangPlugin,
+    PermitPlugin,
+    Plugin,
+    PostBindPlugin,
+    PostFilterPlugin,
+    PreBindPlugin,
+    PreEnqueuePlugin,
+    PreFilterPlugin,
+    PreScorePlugin,
+    QueueSortPlugin,
+    Remedy,
+    ReservePlugin,
+    ScorePlugin,
+)
+from phalanx.framework.points import Point
+from phalanx.framework.ports import ApiClient, ApiError, ClientConfig, EventRecorder
+from phalanx.framework.scoring import scale_to_max
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import SKIP, Code, Status
+from phalanx.framework.waiting import WaitingPod, WaitingPods
+
+__all__ = [
+    "MAX_SCORE",
+    "NODE_CHANGES",
+    "SKIP",
+    "ApiClient",
+    "ApiError",
+    "Args",
+    "BindPlugin",
+    "Change",
+    "ClientConfig",
+    "Code",
+    "CycleState",
+    "Depends",
+    "Diagnosis",
+    "DryRun",
+    "EventRecorder",
+    "Extender",
+    "FilterPlugin",
+    "Gang",
+    "GangPlugin",
+    "Handle",
+    "HeldTerm",
+    "Ints",
+    "Label",
+    "Mask",
+    "NodeInfo",
+    "Nodes",
+    "Nominator",
+    "PerNodeFilter",
+    "PerNodeScore",
+    "PermitPlugin",
+    "Plugin",
+    "PodQuery",
+    "Point",
+    "PostBindPlugin",
+    "PostFilterPlugin",
+    "PreBindPlugin",
+    "PreEnqueuePlugin",
+    "PreFilterPlugin",
+    "PreScorePlugin",
+    "QueueSortPlugin",
+    "Remedy",
+    "ReservePlugin",
+    "ScorePlugin",
+    "SelectorIndex",
+    "Snapshot",
+    "Stage",
+    "Status",
+    "Store",
+    "Transaction",
+    "WaitingPod",
+    "WaitingPods",
+    "node_filter",
+    "node_score",
+    "scale_to_max",
+    "summarize",
+]

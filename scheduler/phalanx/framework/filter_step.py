@@ -1,0 +1,83 @@
+"""One Filter plugin, with its cache and the checks on what it returns."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from phalanx.cluster.arrays import Mask
+from phalanx.cluster.nodes import Nodes
+from phalanx.cluster.table import NodeTable
+from phalanx.framework.diagnosis import Diagnosis
+from phalanx.framework.plugin import Depends, FilterPlugin
+from phalanx.framework.results import Results
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import PluginError
+from phalanx.model import Pod
+
+
+class FilterStep:
+    def __init__(self, plugin: FilterPlugin, table: NodeTable) -> None:
+        self.plugin = plugin
+        self.name = plugin.name
+        self.is_local = plugin.depends_on is not Depends.EVERYTHING
+        """Whether the pods on one node have no bearing on its answer for another."""
+        self.reads_pods = plugin.depends_on in (Depends.NODE_AND_PODS, Depends.EVERYTHING)
+        self._results = Results(table, plugin.depends_on, self.refused)
+
+    def reasons(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mapping[str, Mask]:
+        try:
+            reasons = self.plugin.filter(state, pod, nodes)
+            shape = (len(nodes),)
+            for mask in reasons.values():
+                if mask.shape != shape or mask.dtype.kind != "b":
+                    raise TypeError("each reason needs a boolean array with one element a node")
+        except Exception as error:
+            raise PluginError(self.name, "Filter", error) from error
+        return reasons
+
+    def refused(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
+        return any_of(self.reasons(state, pod, nodes).values(), nodes)
+
+    def cached(self, state: CycleState, pod: Pod) -> Mask | bool:
+        """The refused nodes of the cluster; True if that is none of them, False if it is not cached."""
+        try:
+            key = self.plugin.filter_key(pod) if self.is_local else None
+            if key is None:
+                return False
+            result = self._results.get(key, state, pod)
+        except PluginError:
+            raise
+        except Exception as error:
+            raise PluginError(self.name, "Filter", error) from error
+        return True if result.uniform and not result.values[0] else result.values
+
+    def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
+        try:
+            return self.plugin.unresolvable(state, pod, nodes) | nodes.full(False)
+        except Exception as error:
+            raise PluginError(self.name, "Filter", error) from error
+
+
+def any_of(masks: Iterable[Mask], nodes: Nodes) -> Mask:
+    combined = None
+    for mask in masks:
+        combined = mask if combined is None else combined | mask
+    return nodes.full(False) if combined is None else combined
+
+
+def explain(
+    steps: Iterable[FilterStep], diagnosis: Diagnosis, state: CycleState, pod: Pod, nodes: Nodes
+) -> Nodes:
+    """Counts each node under the first filter that refuses it, and returns those that none refuses."""
+    for step in steps:
+        if not len(nodes):
+            break
+        reasons = step.reasons(state, pod, nodes)
+        refused = any_of(reasons.values(), nodes)
+        if np.count_nonzero(refused):
+            diagnosis.plugins.add(step.name)
+            for reason, mask in reasons.items():
+                diagnosis.reasons[reason] += int(np.count_nonzero(mask))
+            diagnosis.resolvable[nodes.rows] |= refused & ~step.unresolvable(state, pod, nodes)
+            nodes = nodes[~refused]
+    return nodes

@@ -1,0 +1,129 @@
+"""A plugin's access to the scheduler."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from phalanx.cluster.arrays import Ints
+from phalanx.cluster.gangs import Gang
+from phalanx.cluster.node_info import NodeInfo
+from phalanx.cluster.nodes import Nodes
+from phalanx.cluster.store import Store
+from phalanx.cluster.transaction import Transaction
+from phalanx.framework.diagnosis import Diagnosis
+from phalanx.framework.dry_run import DryRun
+from phalanx.framework.plugin import Plugin
+from phalanx.framework.points import Point
+from phalanx.framework.ports import map_concurrently
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import Status
+from phalanx.model import Kind, Pod
+from phalanx.model.kinds import T
+
+if TYPE_CHECKING:
+    from phalanx.framework.runtime import Framework
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+class Handle:
+    """`plugins` and the `run_` methods work once every plugin is set up."""
+
+    def __init__(self, framework: "Framework") -> None:
+        self._framework = framework
+        self._shared = shared = framework.shared
+        self.scheduler_name = framework.name
+        self.snapshot = shared.cache.snapshot
+        self.waiting_pods = shared.waiting_pods
+        self.nominator = shared.nominator
+        self.client = shared.client
+        self.events = shared.events
+        self.extenders = shared.extenders
+        self.random = shared.random
+
+    @property
+    def now(self) -> float:
+        """Seconds since the epoch. Use this and `random`, so that a simulation can replace both."""
+        return self._shared.now
+
+    def informer(self, kind: Kind[T]) -> Store[T]:
+        """The objects of a kind, shared by all plugins. Ask for a new kind during `setup`."""
+        return self._shared.cache.store(kind)
+
+    def gang_of(self, pod: Pod) -> Gang | None:
+        return self._shared.cache.gang_of(pod)
+
+    def is_being_evicted(self, pod: Pod) -> bool:
+        """Whether this scheduler has begun to evict the pod, which the watch may not show yet."""
+        return pod.uid in self._shared.cache.evicting
+
+    def serving(self, pod: Pod) -> "Handle":
+        """The handle of the profile that a waiting pod names. A gang's members may name several."""
+        return self._shared.frameworks[pod.spec.scheduler_name].handle
+
+    def transaction(self) -> Transaction:
+        """For trying changes to the snapshot in a `with` block, which undoes them."""
+        return Transaction(self.snapshot)
+
+    async def map_concurrently(
+        self, function: Callable[[_In], Awaitable[_Out]], items: Iterable[_In], limit: int | None = None
+    ) -> list[_Out]:
+        """Awaits `function` for each item, at most `limit` (by default, `parallelism`) at a time."""
+        return await map_concurrently(function, items, limit or self._shared.parallelism)
+
+    def plugins(self, point: Point) -> list[Plugin]:
+        return list(self._framework.at[point])
+
+    @property
+    def has_filters(self) -> bool:
+        return bool(self._framework.at[Point.FILTER])
+
+    @property
+    def has_scorers(self) -> bool:
+        return bool(self._framework.at[Point.SCORE])
+
+    def find_node(self, state: CycleState, pod: Pod) -> NodeInfo | None:
+        """Runs PreFilter to Score on an empty state, as a cycle would."""
+        return self._framework.choose(state, pod)
+
+    def diagnose(self, state: CycleState, pod: Pod) -> Diagnosis:
+        """Why `find_node` found none."""
+        return self._framework.diagnose(state, pod)
+
+    def admit(self, gang: Gang, placed: Sequence[Pod]) -> Status | None:
+        """Asks the gang plugin about members that are placed on trial."""
+        return self._framework.admit(gang, placed)
+
+    def run_pre_filters(self, state: CycleState, pod: Pod) -> Status | None:
+        return self._framework.pre_filter(state, pod)
+
+    def run_filters(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
+        """The first plugin's refusal of the node, if any."""
+        return self._framework.filtering.check(state, pod, node)
+
+    def run_filters_with_nominated(self, state: CycleState, pod: Pod, node: NodeInfo) -> Status | None:
+        return self._framework.filtering.check_with_nominated(state, pod, node)
+
+    def is_local(self, state: CycleState) -> bool:
+        """Whether, for this pod's filters, the pods on one node have no bearing on another."""
+        return self._framework.filtering.is_local(state)
+
+    def batches(self, state: CycleState, nodes: Nodes) -> list[Nodes]:
+        """Splits nodes into sets that can share a dry run."""
+        return self._framework.filtering.batches(state, nodes)
+
+    def dry_run(self, state: CycleState, pod: Pod, nodes: Nodes) -> DryRun:
+        return self._framework.filtering.dry_run(state, pod, nodes)
+
+    def run_add_pod(self, state: CycleState, pod: Pod, added: Pod, node: NodeInfo) -> None:
+        self._framework.filtering.extend("add_pod", state, pod, added, node)
+
+    def run_remove_pod(self, state: CycleState, pod: Pod, removed: Pod, node: NodeInfo) -> None:
+        self._framework.filtering.extend("remove_pod", state, pod, removed, node)
+
+    def run_pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
+        self._framework.scoring.pre_score(state, pod, nodes)
+
+    def run_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Ints]:
+        """Each plugin's normalised and weighted scores."""
+        return self._framework.scoring.score(state, pod, nodes)

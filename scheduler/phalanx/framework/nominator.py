@@ -1,0 +1,45 @@
+"""Pending pods that have been promised a node."""
+
+from collections.abc import Callable
+
+from phalanx.cluster.selector_index import discard_nested
+from phalanx.model import Pod
+
+
+class Nominator:
+    """Room on a nominated node is kept from pods of the same or lower priority."""
+
+    def __init__(self) -> None:
+        self.by_node: dict[str, dict[str, Pod]] = {}
+        """The pods as they would be placed, with `node_name` set."""
+        self._node_of: dict[str, str] = {}
+        self.on_release: Callable[[], None] = lambda: None
+
+    def node_of(self, pod: Pod) -> str:
+        return self._node_of.get(pod.uid, "")
+
+    def pods_on(self, node_name: str) -> list[Pod]:
+        return list(self.by_node.get(node_name, {}).values())
+
+    def add(self, pod: Pod, node_name: str) -> None:
+        """Replaces any earlier nomination of the pod; an empty name just ends that."""
+        if node_name != self.node_of(pod):
+            self.delete(pod)
+        if node_name:
+            self._node_of[pod.uid] = node_name
+            self.by_node.setdefault(node_name, {})[pod.uid] = pod.on(node_name)
+
+    def update(self, pod: Pod) -> None:
+        """Keeps the nomination, for a newer version of the pod."""
+        self.add(pod, self.node_of(pod))
+
+    def delete(self, pod: Pod) -> None:
+        if self.take(pod):
+            self.on_release()
+
+    def take(self, pod: Pod) -> str:
+        """Ends the nomination of a pod that is being placed, which frees no room. Returns the node."""
+        node_name = self._node_of.pop(pod.uid, "")
+        if node_name:
+            discard_nested(self.by_node, node_name, pod.uid)
+        return node_name

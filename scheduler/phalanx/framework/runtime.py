@@ -1,0 +1,231 @@
+"""One profile's plugins, built and ready to run."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from phalanx.cluster.changes import Change
+from phalanx.cluster.gangs import Gang
+from phalanx.cluster.node_info import NodeInfo
+from phalanx.cluster.nodes import Nodes
+from phalanx.framework import plugin as points
+from phalanx.framework.diagnosis import Diagnosis
+from phalanx.framework.extender import Advice
+from phalanx.framework.filtering import Filtering
+from phalanx.framework.handle import Handle
+from phalanx.framework.plugin import GangPlugin, Plugin, Remedy
+from phalanx.framework.points import Point
+from phalanx.framework.profile import Profile
+from phalanx.framework.scoring import Scoring
+from phalanx.framework.shared import Shared
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import SKIP, Code, PluginError, Status
+from phalanx.framework.unsupported import unenforced_constraint
+from phalanx.framework.waiting import MAX_PERMIT_WAIT
+from phalanx.model import AnyKind, Pod
+
+_Answer = TypeVar("_Answer")
+
+
+class Framework:
+    """Whatever a plugin raises comes out as a PluginError that names it."""
+
+    def __init__(self, profile: Profile, shared: Shared) -> None:
+        self.name = profile.scheduler_name
+        self.shared = shared
+        self._snapshot, self._nominator = shared.cache.snapshot, shared.nominator
+        shared.frameworks[self.name] = self
+        self.handle = Handle(self)
+        self.plugins: dict[str, Plugin] = {}
+        for name, setup in profile.plugins.items():
+            try:
+                self.plugins[name] = setup.plugin(name, self.handle, setup.args)
+            except Exception as error:
+                raise PluginError(name, "setup of", error) from error
+        self.at: dict[Point, list[Any]] = {
+            point: [self.plugins[name] for name in profile.order.get(point, ())] for point in Point
+        }
+        at = self.at
+        self.filtering = Filtering(at[Point.PRE_FILTER], at[Point.FILTER], shared)
+        weighted = [(plugin, profile.plugins[plugin.name].weight) for plugin in at[Point.SCORE]]
+        self.scoring = Scoring(at[Point.PRE_SCORE], weighted, shared)
+        self.gang_plugin = next(
+            (plugin for plugin in at[Point.PERMIT] if isinstance(plugin, GangPlugin)), None
+        )
+        self._gates: list[points.PreEnqueuePlugin] = at[Point.PRE_ENQUEUE]
+        self._sorters: list[points.QueueSortPlugin] = at[Point.QUEUE_SORT]
+        self._post_filters: list[points.PostFilterPlugin] = at[Point.POST_FILTER]
+        self._reservers: list[points.ReservePlugin] = at[Point.RESERVE]
+        self._permitters: list[points.PermitPlugin] = at[Point.PERMIT]
+        self._pre_binders: list[points.PreBindPlugin] = at[Point.PRE_BIND]
+        self._binders: list[points.BindPlugin] = at[Point.BIND]
+        self._post_binders: list[points.PostBindPlugin] = at[Point.POST_BIND]
+
+    def pre_enqueue(self, pod: Pod) -> Status | None:
+        for plugin in self._gates:
+            if status := _status(plugin, "PreEnqueue", call(plugin, "PreEnqueue", plugin.pre_enqueue, pod)):
+                return status
+        return None
+
+    def sort_key(self, pod: Pod) -> tuple[float, ...]:
+        for plugin in self._sorters:
+            try:
+                return tuple(map(float, plugin.sort_key(pod)))
+            except Exception as error:
+                raise PluginError(plugin.name, "QueueSort", error) from error
+        return ()
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        state.refusal = unenforced_constraint(pod, self.gang_plugin is not None)
+        return state.refusal or self.filtering.pre_filter(state, pod)
+
+    def choose(self, state: CycleState, pod: Pod, avoid: Collection[str] = ()) -> NodeInfo | None:
+        """The node for a pod, from PreFilter to Score. One in `avoid` is taken only if no other will do."""
+        if self.pre_filter(state, pod):
+            return None
+        advice = self.shared.advice.get(pod.uid)
+        if self._nominator.by_node and (node := self._snapshot.node(self._nominator.node_of(pod))):
+            lists = [names for _, names in state.only_nodes] + ([advice.passed] if advice else [])
+            allowed = node.name not in avoid and all(node.name in names for names in lists)
+            if allowed and not self.filtering.check_with_nominated(state, pod, node):
+                return node
+        nodes = _advised(self.filtering.feasible(state, pod), advice)
+        if avoid and len(others := nodes.without(nodes.named(avoid))):
+            nodes = others
+        return self.scoring.best(state, pod, nodes, advice) if len(nodes) else None
+
+    def feasible(self, state: CycleState, pod: Pod, *, local_only: bool = False) -> Nodes:
+        """Every node for a pod, from PreFilter on."""
+        if self.pre_filter(state, pod):
+            return self._snapshot.view()
+        nodes = self.filtering.feasible(state, pod, local_only=local_only)
+        return _advised(nodes, self.shared.advice.get(pod.uid))
+
+    def diagnose(self, state: CycleState, pod: Pod) -> Diagnosis:
+        return self.filtering.diagnose(state, pod, self.shared.advice.get(pod.uid))
+
+    def wakes_of(self, plugins: Iterable[str]) -> set[Change | AnyKind]:
+        return {change for name in plugins if name in self.plugins for change in self.plugins[name].wakes_on}
+
+    def quorum(self, gang: Gang, queued: int) -> tuple[int | Status, float]:
+        """How many members must be placed together or why none may be, and the gang's time-out."""
+        plugin = self.gang_plugin
+        if plugin is None:
+            raise LookupError(f"profile {self.name} has no gang plugin")
+        answer = call(plugin, "Permit", plugin.quorum, gang, queued)
+        timeout = call(plugin, "Permit", plugin.timeout, gang.group) if gang.group else MAX_PERMIT_WAIT
+        return answer.by(plugin.name) if isinstance(answer, Status) else answer, timeout
+
+    def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Remedy:
+        return self._first_remedy(lambda plugin: plugin.post_filter(state, pod, diagnosis))
+
+    def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Remedy:
+        return self._first_remedy(lambda plugin: plugin.post_filter_gang(gang, pods, needed))
+
+    def _first_remedy(self, ask: Callable[[points.PostFilterPlugin], Remedy | None]) -> Remedy:
+        outcome = Remedy()
+        for plugin in self._post_filters:
+            remedy = call(plugin, "PostFilter", ask, plugin)
+            if remedy is None:
+                continue
+            if not isinstance(remedy, Remedy):
+                raise PluginError(plugin.name, "PostFilter", f"it returned {remedy!r:.80}")
+            if remedy.nominate:
+                return remedy
+            outcome = Remedy(
+                outcome.nominate if remedy.nominate is None else remedy.nominate,
+                message=", ".join(filter(None, (outcome.message, remedy.message))),
+                retry_after=outcome.retry_after or remedy.retry_after,
+            )
+        return outcome
+
+    def admit(self, gang: Gang, placed: Sequence[Pod]) -> Status | None:
+        plugin = self.gang_plugin
+        return (
+            _status(plugin, "Permit", call(plugin, "Permit", plugin.admit, gang, placed)) if plugin else None
+        )
+
+    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        for plugin in self._reservers:
+            answer = call(plugin, "Reserve", plugin.reserve, state, pod, node_name)
+            if status := _status(plugin, "Reserve", answer):
+                return status
+        return None
+
+    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        for plugin in reversed(self._reservers):
+            try:
+                call(plugin, "Unreserve", plugin.unreserve, state, pod, node_name)
+            except PluginError as error:
+                self.shared.on_error(error)
+
+    def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | dict[str, float]:
+        """A refusal, or how long each plugin that holds the pod may do so."""
+        waits = {}
+        for plugin in self._permitters:
+            status = _status(plugin, "Permit", call(plugin, "Permit", plugin.permit, state, pod, node_name))
+            if status is not None:
+                if status.code is not Code.WAIT:
+                    return status
+                waits[plugin.name] = min(status.timeout, MAX_PERMIT_WAIT)
+        return waits
+
+    def pre_binders(self, state: CycleState, pod: Pod) -> list[points.PreBindPlugin]:
+        """The PreBind plugins that have work to do for this pod."""
+        return [each for each in self._pre_binders if call(each, "PreBind", each.needs_pre_bind, state, pod)]
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        for plugin in self.pre_binders(state, pod):
+            try:
+                answer = await plugin.pre_bind(state, pod, node_name)
+            except Exception as error:
+                raise PluginError(plugin.name, "PreBind", error) from error
+            if status := _status(plugin, "PreBind", answer):
+                return status
+        return None
+
+    async def bind(
+        self, state: CycleState, pod: Pod, node_name: str, annotations: Mapping[str, str]
+    ) -> Status | None:
+        for extender in self.shared.extenders:
+            if extender.binds and extender.is_interested(pod):
+                try:
+                    await extender.bind(pod, node_name)
+                    return None
+                except Exception as error:
+                    raise PluginError(extender.name, "Bind", error) from error
+        for plugin in self._binders:
+            try:
+                answer = await plugin.bind(state, pod, node_name, annotations)
+            except Exception as error:
+                raise PluginError(plugin.name, "Bind", error) from error
+            if answer is not SKIP:
+                return _status(plugin, "Bind", answer)
+        return Status.error("every Bind plugin skipped the pod")
+
+    async def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
+        for plugin in self._post_binders:
+            try:
+                await plugin.post_bind(state, pod, node_name)
+            except Exception as error:
+                failure = PluginError(plugin.name, "PostBind", error)
+                failure.__cause__ = error
+                self.shared.on_error(failure)
+
+
+def _advised(nodes: Nodes, advice: Advice | None) -> Nodes:
+    return nodes if advice is None else nodes[nodes.named(advice.passed)]
+
+
+def call(plugin: Plugin, point: str, method: Callable[..., _Answer], *args: object) -> _Answer:
+    try:
+        return method(*args)
+    except Exception as error:
+        raise PluginError(plugin.name, point, error) from error
+
+
+def _status(plugin: Plugin, point: str, answer: object) -> Status | None:
+    if answer is None or answer is SKIP:
+        return None
+    if not isinstance(answer, Status):
+        raise PluginError(plugin.name, point, f"it returned {answer!r:.80}, not a Status or None")
+    return answer.by(plugin.name)

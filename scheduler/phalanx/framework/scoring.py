@@ -1,0 +1,117 @@
+"""Runs PreScore and Score, and picks the best node."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from phalanx.cluster.arrays import Ints
+from phalanx.cluster.node_info import NodeInfo
+from phalanx.cluster.nodes import Nodes
+from phalanx.framework.extender import Advice
+from phalanx.framework.plugin import MAX_SCORE, Depends, PreScorePlugin, ScorePlugin
+from phalanx.framework.results import Results
+from phalanx.framework.shared import Shared
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import SKIP, PluginError
+from phalanx.model import Pod
+
+
+def scale_to_max(scores: Ints) -> Ints:
+    """The usual normalisation: the highest score becomes 100, and zero stays zero."""
+    return scores * MAX_SCORE // max(int(scores.max()), 1)
+
+
+class _Scorer:
+    def __init__(self, plugin: ScorePlugin, weight: int, shared: Shared) -> None:
+        self.plugin = plugin
+        self.name = plugin.name
+        self.weight = weight
+        self._cacheable = plugin.depends_on is not Depends.EVERYTHING
+        self._normalizes = type(plugin).normalize is not ScorePlugin.normalize
+        self._results = Results(shared.cache.snapshot.table, plugin.depends_on, self._raw)
+
+    def scores(self, state: CycleState, pod: Pod, nodes: Nodes, unless_uniform: bool) -> Ints | None:
+        try:
+            key = self.plugin.score_key(pod) if self._cacheable else None
+            if key is None:
+                scores = self._raw(state, pod, nodes)
+            else:
+                result = self._results.get(key, state, pod)
+                if unless_uniform and result.uniform:
+                    return None
+                scores = result.values[nodes.rows]
+            if self._normalizes:
+                scores = _checked(self.plugin.normalize(state, pod, scores.copy()), nodes)
+        except Exception as error:
+            raise PluginError(self.name, "Score", error) from error
+        return scores
+
+    def _raw(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        return _checked(self.plugin.score(state, pod, nodes), nodes)
+
+
+def _checked(scores: Ints, nodes: Nodes) -> Ints:
+    if scores.shape != (len(nodes),):
+        raise TypeError("scores must be an array with one element a node")
+    return scores.astype(np.int64, copy=False)
+
+
+class Scoring:
+    def __init__(
+        self,
+        pre_scorers: Sequence[PreScorePlugin],
+        scorers: Sequence[tuple[ScorePlugin, int]],
+        shared: Shared,
+    ) -> None:
+        self._pre_scorers = pre_scorers
+        self._scorers = [_Scorer(plugin, weight, shared) for plugin, weight in scorers]
+        self._random = shared.random.random
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> None:
+        skipped = []
+        for plugin in self._pre_scorers:
+            try:
+                status = plugin.pre_score(state, pod, nodes)
+                if status is SKIP:
+                    skipped.append(plugin.name)
+                elif status is not None:
+                    raise RuntimeError(status.message)
+            except Exception as error:
+                raise PluginError(plugin.name, "PreScore", error) from error
+        state.skipped_scorers = tuple(skipped)
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Ints]:
+        """Each plugin's normalised and weighted scores."""
+        parts = self._parts(state, pod, nodes, unless_uniform=False) if len(nodes) else []
+        return {scorer.name: scores * scorer.weight for scorer, scores in parts}
+
+    def best(self, state: CycleState, pod: Pod, nodes: Nodes, advice: Advice | None) -> NodeInfo:
+        count = len(nodes)
+        if count == 1:
+            return nodes.at(0)
+        self.pre_score(state, pod, nodes)
+        parts = self._parts(state, pod, nodes, unless_uniform=True)
+        total = advice.scores_of(nodes) if advice and advice.scores else None
+        for scorer, scores in parts:
+            weighted = scores if scorer.weight == 1 else scores * scorer.weight
+            total = weighted if total is None else total + weighted
+        # Ties go to the first best node after a random one, which costs less than listing them.
+        index = int(self._random() * count)
+        if total is not None:
+            first, later = int(total.argmax()), index + int(total[index:].argmax())
+            index = later if total[later] == total[first] else first
+        for scorer, scores in parts:
+            if not 0 <= scores.item(index) <= MAX_SCORE:
+                raise PluginError(scorer.name, "Score", f"{scores[index]} is outside 0 to {MAX_SCORE}")
+        return nodes.at(index)
+
+    def _parts(
+        self, state: CycleState, pod: Pod, nodes: Nodes, unless_uniform: bool
+    ) -> list[tuple[_Scorer, Ints]]:
+        parts = []
+        for scorer in self._scorers:
+            if scorer.name not in state.skipped_scorers:
+                scores = scorer.scores(state, pod, nodes, unless_uniform)
+                if scores is not None:
+                    parts.append((scorer, scores))
+        return parts

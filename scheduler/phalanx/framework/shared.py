@@ -1,0 +1,35 @@
+"""What all profiles of one scheduler have in common."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING
+
+from phalanx.cluster.cache import Cache
+from phalanx.framework.extender import Advice, Extender
+from phalanx.framework.nominator import Nominator
+from phalanx.framework.ports import ApiClient, EventRecorder
+from phalanx.framework.waiting import WaitingPods
+
+if TYPE_CHECKING:
+    from phalanx.framework.runtime import Framework
+
+
+@dataclass
+class Shared:
+    client: ApiClient
+    events: EventRecorder
+    random: Random
+    on_error: Callable[[Exception], None]
+    """Told of every exception that a plugin raises, for the log."""
+    extenders: Sequence[Extender] = ()
+    parallelism: int = 16
+    now: float = 0.0
+    """Seconds since the epoch, as last passed to the engine."""
+    frameworks: dict[str, "Framework"] = field(default_factory=dict)
+    """By scheduler name."""
+    advice: dict[str, Advice] = field(default_factory=dict)
+    """By pod UID."""
+    cache: Cache = field(default_factory=Cache)
+    waiting_pods: WaitingPods = field(default_factory=WaitingPods)
+    nominator: Nominator = field(default_factory=Nominator)

@@ -1,0 +1,23 @@
+"""What plugins remember about one pod from one extension point to the next."""
+
+from typing import Any
+
+from phalanx.framework.status import Status
+
+
+class CycleState(dict[str, Any]):
+    """A dict that lasts from PreFilter to PostBind. By convention a plugin's key is its name."""
+
+    # Set by the framework, from what PreFilter and PreScore answered.
+    refusal: Status | None = None
+    skipped_filters: tuple[str, ...] = ()
+    skipped_scorers: tuple[str, ...] = ()
+    only_nodes: tuple[tuple[str, frozenset[str]], ...] = ()
+
+    def clone(self) -> "CycleState":
+        """For trying something out. Values with a `clone` method are cloned, and the rest are shared."""
+        twin = CycleState(
+            {key: each.clone() if hasattr(each, "clone") else each for key, each in self.items()}
+        )
+        vars(twin).update(vars(self))
+        return twin
