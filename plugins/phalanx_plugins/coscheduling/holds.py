@@ -1,0 +1,42 @@
+"""Room kept for the part of a group's `minResources` that its pods have not taken yet."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from phalanx.framework import Gang, Snapshot, Stage
+from phalanx.model import Amounts, GroupRef
+
+
+class Hold(NamedTuple):
+    """An amount, anywhere in the cluster, kept from pods of the same or lower priority."""
+
+    gang: Gang
+    priority: int
+    expiry: float
+
+
+class Holds:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self.by_group: dict[GroupRef, Hold] = {}
+
+    def against(self, group: GroupRef | None, priority: int, now: float) -> Iterator[tuple[Hold, Amounts]]:
+        """The holds that a pod must respect, each with what is left of it."""
+        for ref, hold in list(self.by_group.items()):
+            if hold.expiry <= now:
+                del self.by_group[ref]
+            elif ref != group and hold.priority >= priority:
+                left = self.unclaimed(hold.gang)
+                if not left:
+                    del self.by_group[ref]
+                # A gang that was sent back, or has ended, holds nothing.
+                elif any(map(self._snapshot.pod, hold.gang.members)):
+                    yield hold, left
+
+    def unclaimed(self, gang: Gang) -> Amounts:
+        left = Counter(gang.group.min_resources if gang.group else ())
+        for uid, pod in gang.members.items():
+            if self._snapshot.pod(uid) or gang.stages[uid] is Stage.SUCCEEDED:
+                left.subtract(pod.held.amounts)
+        return +left

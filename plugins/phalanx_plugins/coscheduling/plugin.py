@@ -1,0 +1,157 @@
+"""Starts the pods of a PodGroup together or not at all."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Annotated
+
+from msgspec import Meta, json
+
+from phalanx.framework import (
+    ApiError,
+    Args,
+    Change,
+    Code,
+    CycleState,
+    Gang,
+    GangPlugin,
+    PreBindPlugin,
+    PreFilterPlugin,
+    Stage,
+    Status,
+)
+from phalanx.model import GROUP_KINDS, PODS, Amounts, Pod, PodGroup, start_record
+from phalanx_plugins.coscheduling.holds import Hold, Holds
+
+_IS_CORDONED = attrgetter("unschedulable")
+
+
+class CoschedulingArgs(Args, frozen=True):
+    permit_waiting_time_seconds: Annotated[int, Meta(ge=1)] = 60
+    """For groups that set no `scheduleTimeoutSeconds`."""
+
+
+class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
+    args: CoschedulingArgs
+    # For `minResources`. A gang is tried again anyway when its members or its group change.
+    wakes_on = frozenset(
+        {
+            Change.NODE_ADDED,
+            Change.NODE_ALLOCATABLE,
+            Change.NODE_TAINTS,
+            Change.POD_REMOVED,
+            Change.POD_RESIZED,
+        }
+    )
+
+    def setup(self) -> None:
+        self._holds = Holds(self.handle.snapshot)
+
+    def start(self) -> None:
+        """Rebuilds the holds of gangs that an earlier process started."""
+        for pod in self.handle.informer(PODS):
+            gang = self.handle.gang_of(pod) if pod.node_name else None
+            if gang and gang.group and (record := start_record(pod, gang.group.uid)):
+                self._hold(gang, gang.group, pod, record.time)
+
+    def quorum(self, gang: Gang, queued: int) -> int | Status:
+        group = gang.group
+        if group is None:
+            return Status.blocked("PodGroupNotFound", f"{gang.ref} does not exist")
+        if group.defect:
+            return Status.blocked("InvalidPodGroup", f"{gang.ref} is invalid: {group.defect}")
+        started = gang.started
+        needed = max(group.min_member - started, 0)
+        if queued >= needed:
+            return needed
+        existing = started + gang.counts[Stage.UNBOUND]
+        message = f"{gang.ref} is waiting for members: {existing} of {group.min_member} members exist"
+        if held := gang.counts[Stage.UNBOUND] - queued:
+            message += f", but {held} cannot be queued (gated, or for another scheduler)"
+        return Status.blocked("PodGroupIncomplete", message)
+
+    def admit(self, gang: Gang, placed: Sequence[Pod]) -> Status | None:
+        if gang.started or not (gang.group and gang.group.min_resources):
+            return None
+        pod = placed[0]
+        # Members that come later can preempt, so room held by lower priorities counts as theirs.
+        can_preempt = pod.spec.preemption_policy != "Never"
+        lacking, retry_after = self._lacking(pod, self._holds.unclaimed(gang), can_preempt)
+        if not lacking:
+            return None
+        message = f"{gang.ref} waits for its minResources: the cluster lacks {', '.join(lacking)}"
+        return Status(Code.UNRESOLVABLE, message, timeout=retry_after)
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        if not self._holds.by_group:
+            return None
+        held, _ = self._held_against(pod)
+        wanted = {name: amount for name, amount in pod.spec.requests.amounts.items() if name in held}
+        lacking, retry_after = self._lacking(pod, wanted, can_preempt=False)
+        if not lacking:
+            return None
+        message = f"the free {', '.join(lacking)} is held for the minResources of a PodGroup that is starting"
+        return Status(Code.UNRESOLVABLE, message, timeout=retry_after)
+
+    def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        gang = self.handle.gang_of(pod)
+        if gang is None or gang.group is None:
+            return None
+        earlier = self.handle.waiting_pods.in_group(gang.ref)
+        started = gang.started
+        missing = gang.group.min_member - started - len(earlier) - 1
+        if missing > 0:
+            return Status.wait(self.timeout(gang.group))
+        if missing == 0:
+            for member in earlier:
+                member.allow(self.name)
+            if not started:
+                self._hold(gang, gang.group, pod, self.handle.now)
+            if gang.reused:
+                state[self.name] = gang.group
+        return None
+
+    def needs_pre_bind(self, state: CycleState, pod: Pod) -> bool:
+        return self.name in state
+
+    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
+        """Watches are independent: these may be the pods of a new group whose events are still on the way."""
+        planned_for: PodGroup = state[self.name]
+        kind = GROUP_KINDS[planned_for.api_version]
+        try:
+            current = kind.decode(
+                json.encode(await self.handle.client.get(kind, planned_for.name, pod.namespace))
+            )
+        except ApiError as error:
+            return Status.error(f"{planned_for.ref} could not be read: {error}")
+        if (current.uid, current.min_member) == (planned_for.uid, planned_for.min_member):
+            return None
+        return Status.blocked("PodGroupChanged", f"{planned_for.ref} changed while its members were placed")
+
+    def _hold(self, gang: Gang, group: PodGroup, pod: Pod, since: float) -> None:
+        if group.min_resources:
+            self._holds.by_group[gang.ref] = Hold(gang, pod.priority, since + self.timeout(group))
+
+    def _held_against(self, pod: Pod) -> tuple[Amounts, float]:
+        """What other groups hold, and in how many seconds the first of those holds lapses."""
+        now, held, waits = self.handle.now, Counter[str](), []
+        for hold, amounts in self._holds.against(pod.group, pod.priority, now):
+            held.update(amounts)
+            waits.append(hold.expiry - now)
+        return held, min(waits, default=0.0)
+
+    def _lacking(self, pod: Pod, wanted: Amounts, can_preempt: bool) -> tuple[list[str], float]:
+        snapshot = self.handle.snapshot
+        nodes = snapshot.nodes.without(snapshot.nodes.where(_IS_CORDONED, bool))
+        held, retry_after = self._held_against(pod)
+        lacking = []
+        for resource, amount in wanted.items():
+            free = nodes.free(resource)
+            if can_preempt:
+                free += snapshot.requested_below(pod.priority, resource)[nodes.rows]
+            if sum(free.clip(0).tolist()) - held.get(resource, 0) < amount:
+                lacking.append(resource)
+        return sorted(lacking), retry_after
+
+    def timeout(self, group: PodGroup) -> float:
+        return group.timeout or self.args.permit_waiting_time_seconds

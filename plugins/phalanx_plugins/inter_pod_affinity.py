@@ -1,0 +1,141 @@
+"""Pod affinity and anti-affinity: the pod's own terms, and those of the pods already placed."""
+
+from collections.abc import Iterator
+from functools import lru_cache, reduce
+from operator import and_
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from phalanx.framework import (
+    MAX_SCORE,
+    SKIP,
+    Args,
+    Change,
+    CycleState,
+    FilterPlugin,
+    HeldTerm,
+    Ints,
+    Mask,
+    Nodes,
+    PodQuery,
+    PreFilterPlugin,
+    PreScorePlugin,
+    ScorePlugin,
+    Status,
+)
+from phalanx.model import EVERYTHING, AffinityTerm, Pod, Pull, Wire, resource_kind
+from phalanx_plugins.domains import domain_totals
+
+NAMESPACES = resource_kind("v1", "Namespace", "namespaces", Wire)
+
+
+class InterPodAffinityArgs(Args, frozen=True):
+    hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+    args: InterPodAffinityArgs
+    wakes_on = frozenset(
+        {
+            Change.NODE_ADDED,
+            Change.NODE_REMOVED,
+            Change.NODE_LABELS,
+            Change.POD_PLACED,
+            Change.POD_REMOVED,
+            Change.POD_LABELS,
+            NAMESPACES,
+        }
+    )
+
+    def setup(self) -> None:
+        self._snapshot = self.handle.snapshot
+        self._namespaces = self.handle.informer(NAMESPACES)
+        self._query = lru_cache(16384)(self._resolve)
+        self._namespaces.on_change(lambda old, new: self._query.cache_clear())
+
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
+        terms = (*pod.spec.affinity_terms, *(held.term for held in self._aimed_at(pod)))
+        is_bound = any(term.pull is Pull.REQUIRED_APART for term in terms) or _own(pod, Pull.REQUIRED_NEAR)
+        return None if is_bound else SKIP
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Mask]:
+        far = self.unresolvable(state, pod, nodes)
+        repels, repelled = nodes.full(False), nodes.full(False)
+        for term in _own(pod, Pull.REQUIRED_APART):
+            repels |= self._nearby(self._query(term, pod.namespace), term, nodes) > 0
+        for held in self._aimed_at(pod):
+            if held.term.pull is Pull.REQUIRED_APART:
+                repelled |= self._nearby(held, held.term, nodes) > 0
+        return {
+            "node(s) didn't match pod affinity rules": far,
+            "node(s) didn't match pod anti-affinity rules": repels & ~far,
+            "node(s) didn't satisfy existing pods anti-affinity rules": repelled & ~(repels | far),
+        }
+
+    def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
+        """The nodes that fail required affinity."""
+        terms = _own(pod, Pull.REQUIRED_NEAR)
+        if not terms:
+            return nodes.full(False)
+        wanted = _all_of([self._query(term, pod.namespace) for term in terms])
+        nearby = [self._nearby(wanted, term, self._snapshot.nodes) for term in terms]
+        # The first of a set of pods that want each other has nobody to join.
+        if wanted.matches(pod) and not np.any(nearby):
+            return np.asarray(np.any([nodes.domains(term.topology_key) == 0 for term in terms], axis=0))
+        return np.asarray(np.any([counts[nodes.rows] == 0 for counts in nearby], axis=0))
+
+    def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
+        if self.args.ignore_preferred_terms_of_existing_pods and not _own(pod, Pull.PREFERRED):
+            return SKIP
+        return None if any(self._attractions(pod)) else SKIP
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        scores = np.zeros(len(nodes), np.int64)
+        for pods, term, weight in self._attractions(pod):
+            scores += weight * self._nearby(pods, term, nodes)
+        return scores
+
+    def normalize(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
+        above_lowest = scores - scores.min()
+        return np.asarray(MAX_SCORE * (above_lowest / max(int(above_lowest.max()), 1)), np.int64)
+
+    def _attractions(self, pod: Pod) -> Iterator[tuple[PodQuery | HeldTerm, AffinityTerm, int]]:
+        for term in _own(pod, Pull.PREFERRED):
+            yield self._query(term, pod.namespace), term, term.weight
+        for held in self._aimed_at(pod):
+            if held.term.pull is Pull.PREFERRED:
+                yield held, held.term, held.term.weight
+            elif held.term.pull is Pull.REQUIRED_NEAR:
+                yield held, held.term, self.args.hard_pod_affinity_weight
+
+    def _aimed_at(self, pod: Pod) -> list[HeldTerm]:
+        """The terms of placed pods that select this one."""
+        return [held for held in self._snapshot.terms_selecting(pod) if self._query(*held).in_scope(pod)]
+
+    def _nearby(self, pods: PodQuery | HeldTerm, term: AffinityTerm, nodes: Nodes) -> Ints:
+        """For each node, how many of these pods share its domain."""
+        domains = self._snapshot.nodes.domains(term.topology_key)
+        return domain_totals(domains, self._snapshot.count(pods))[domains[nodes.rows]]
+
+    def _resolve(self, term: AffinityTerm, own_namespace: str) -> PodQuery:
+        scope = term.namespace_selector
+        if scope is None:
+            return PodQuery(term.selector, term.namespaces or frozenset([own_namespace]))
+        if scope == EVERYTHING:
+            return PodQuery(term.selector)
+        selected = {namespace.name for namespace in self._namespaces if scope.matches(namespace.labels)}
+        return PodQuery(term.selector, term.namespaces | selected)
+
+
+def _own(pod: Pod, pull: Pull) -> list[AffinityTerm]:
+    return [term for term in pod.spec.affinity_terms if term.pull is pull]
+
+
+def _all_of(queries: list[PodQuery]) -> PodQuery:
+    scopes = [query.namespaces for query in queries if query.namespaces is not None]
+    return PodQuery(
+        reduce(and_, (query.selector for query in queries)), reduce(and_, scopes) if scopes else None
+    )

@@ -1,0 +1,82 @@
+"""A pod fits where its requests do, and is scored by how full it leaves the node."""
+
+import numpy as np
+
+from phalanx.framework import Args, Change, CycleState, Depends, FilterPlugin, Ints, Mask, Nodes, ScorePlugin
+from phalanx.model import POD_SLOTS, Amounts, Pod, Requests, is_extended
+from phalanx_plugins.node_resources.strategies import ScoringStrategy
+from phalanx_plugins.node_resources.weights import CPU_AND_MEMORY, counts_in_score
+
+
+class NodeResourcesFitArgs(Args, frozen=True):
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+    ignored_resources: frozenset[str] = frozenset()
+    ignored_resource_groups: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        for group in self.ignored_resource_groups:
+            if "/" in group:
+                raise ValueError(f'ignoredResourceGroups takes the part before the "/", not {group!r}')
+
+
+class NodeResourcesFit(FilterPlugin, ScorePlugin):
+    args: NodeResourcesFitArgs
+    depends_on = Depends.NODE_AND_AMOUNTS
+    wakes_on = frozenset({Change.NODE_ADDED, Change.NODE_ALLOCATABLE, Change.POD_REMOVED, Change.POD_RESIZED})
+
+    def setup(self) -> None:
+        strategy = self.args.scoring_strategy
+        self._rate = strategy.rate()
+        self._weights = [(each.name, each.weight or 1) for each in strategy.resources or CPU_AND_MEMORY]
+        self._follows_shape = strategy.type == "RequestedToCapacityRatio"
+
+    def filter_key(self, pod: Pod) -> Requests:
+        return pod.spec.requests
+
+    score_key = filter_key
+
+    def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Mask]:
+        return {
+            "Too many pods" if resource == POD_SLOTS else f"Insufficient {resource}": nodes.free(resource)
+            < amount
+            for resource, amount in self._checked(pod).items()
+        }
+
+    def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
+        too_small = nodes.full(False)
+        for resource, amount in self._checked(pod).items():
+            if resource != POD_SLOTS:
+                too_small |= nodes.allocatable(resource) < amount
+        return too_small
+
+    def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
+        requests = pod.spec.requests
+        total, weights = np.zeros((2, len(nodes)), np.int64)
+        for resource, weight in self._weights:
+            if not counts_in_score(resource, requests.amounts):
+                continue
+            amount = requests.scored.get(resource) or requests.amounts.get(resource, 0)
+            capacity = nodes.allocatable(resource)
+            used = np.minimum(nodes.scored(resource) + amount, capacity)
+            rating = self._rate(used, np.maximum(capacity, 1))
+            # A resource that the node lacks drops out, weight and all; under a shape, so does a zero.
+            counted = np.sign(capacity * rating if self._follows_shape else capacity) * weight
+            total += rating * counted
+            weights += counted
+        if self._follows_shape:
+            total += weights // 2
+        return total // np.maximum(weights, 1)
+
+    def _checked(self, pod: Pod) -> Amounts:
+        amounts, ignored, groups = (
+            pod.spec.requests.amounts,
+            self.args.ignored_resources,
+            self.args.ignored_resource_groups,
+        )
+        if not ignored and not groups:
+            return amounts
+        return {
+            resource: amount
+            for resource, amount in amounts.items()
+            if not (is_extended(resource) and (resource in ignored or resource.partition("/")[0] in groups))
+        }

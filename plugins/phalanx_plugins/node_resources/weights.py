@@ -1,0 +1,22 @@
+"""The resources that a score is made from."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from phalanx.framework import Args
+from phalanx.model import CPU, EPHEMERAL_STORAGE, MEMORY, POD_SLOTS, Amounts
+
+
+class WeightedResource(Args, frozen=True):
+    name: str
+    weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    """Zero means the default, as it does to kube-scheduler."""
+
+
+CPU_AND_MEMORY = (WeightedResource(CPU), WeightedResource(MEMORY))
+
+
+def counts_in_score(resource: str, requested: Amounts) -> bool:
+    """A pod is not drawn to or from an extended resource that it does not use."""
+    return resource in (CPU, MEMORY, EPHEMERAL_STORAGE) or (resource in requested and resource != POD_SLOTS)

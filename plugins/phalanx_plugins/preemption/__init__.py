@@ -1,0 +1,1 @@
+"""Making room by evicting pods of lower priority."""

@@ -1,0 +1,102 @@
+"""The nodes where evictions would let one pod in, cheapest first."""
+
+import heapq
+from collections.abc import Callable
+
+import numpy as np
+
+from phalanx.framework import CycleState, Diagnosis, Handle, Nodes, summarize
+from phalanx.model import POD_SLOTS, Pod
+from phalanx_plugins.preemption.victims import Choice, Victims
+
+_NO_VICTIMS = "No preemption victims found for incoming pod"
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+
+
+class Candidates:
+    """Like kube-scheduler, it looks from a random node on until it has enough to choose from."""
+
+    def __init__(
+        self,
+        handle: Handle,
+        victims: Victims,
+        state: CycleState,
+        pod: Pod,
+        diagnosis: Diagnosis,
+        enough: Callable[[int], int],
+    ) -> None:
+        self._handle, self._victims, self._state, self._pod = handle, victims, state, pod
+        everywhere = handle.snapshot.nodes
+        self._failures = Diagnosis(everywhere.full(False))
+        has_lower = handle.snapshot.requested_below(pod.priority, POD_SLOTS) > 0
+        nodes = everywhere[diagnosis.resolvable & has_lower]
+        resolvable = int(np.count_nonzero(diagnosis.resolvable))
+        self._failures.reasons.update(
+            {_NOT_HELPFUL: len(everywhere) - resolvable, _NO_VICTIMS: resolvable - len(nodes)}
+        )
+        if len(nodes):
+            with handle.dry_run(state, pod, nodes) as run:
+                nodes = run.promising(pod.priority, self._failures)
+        rows = np.arange(len(everywhere))[nodes.rows] if len(nodes) else np.empty(0, np.intp)
+        self._unseen = np.roll(rows, -handle.random.randrange(len(rows))) if len(rows) else rows
+        self._enough = max(enough(resolvable), 1)
+        self._heap: list[Choice] = []
+
+    @property
+    def message(self) -> str:
+        """Why there is none."""
+        return summarize(len(self._failures.resolvable), self._failures.reasons)
+
+    def ranked(self) -> list[Choice]:
+        self._look_further()
+        return sorted(self._heap)
+
+    def best(self, state: CycleState, pod: Pod) -> Choice | None:
+        """For the next of several like pods, as things stand after the choices taken for the earlier ones."""
+        self._state, self._pod = state, pod
+        snapshot = self._handle.snapshot
+        while True:
+            if not self._heap or self._heap[0].cost.broken_budgets:
+                self._look_further()
+            if not self._heap:
+                return None
+            node = snapshot.node(heapq.heappop(self._heap).node_name)
+            for choice in self._weigh(snapshot.view(node)) if node else ():
+                # It stays in the heap, since the node may take another pod too.
+                heapq.heappush(self._heap, choice)
+                if self._heap[0] is choice and not (choice.cost.broken_budgets and len(self._unseen)):
+                    return choice
+
+    def _look_further(self) -> None:
+        found = 0
+        while len(self._unseen) and (found < self._enough or self._heap[0].cost.broken_budgets):
+            count = self._enough - found if found < self._enough else self._enough
+            rows, self._unseen = self._unseen[:count], self._unseen[count:]
+            for batch in self._handle.batches(self._state, self._handle.snapshot.nodes.at_rows(rows)):
+                for choice in self._weigh(batch):
+                    heapq.heappush(self._heap, choice)
+                    found += 1
+
+    def _weigh(self, nodes: Nodes) -> list[Choice]:
+        """Takes every evictable pod off the nodes, then puts back those for which there is room."""
+        infos = list(nodes)
+        lineups = [self._victims.lineup(info) for info in infos]
+        evicted: list[list[Pod]] = [[] for _ in infos]
+        with self._handle.dry_run(self._state, self._pod, nodes) as run:
+            for lineup in lineups:
+                for other in lineup.pods:
+                    run.remove(other)
+            fitting = np.flatnonzero(run.passing()).tolist()
+            if len(fitting) < len(infos):
+                run.explain(self._failures)
+            for turn in range(max((len(lineups[index].pods) for index in fitting), default=0)):
+                returning = [(i, lineups[i].pods[turn]) for i in fitting if turn < len(lineups[i].pods)]
+                for _, other in returning:
+                    run.add(other)
+                passing = run.passing().tolist()
+                for index, other in returning:
+                    if not passing[index]:
+                        run.remove(other)
+                        evicted[index].append(other)
+        self._failures.reasons[_NO_VICTIMS] += sum(not evicted[index] for index in fitting)
+        return [self._victims.choice(infos[i], evicted[i], lineups[i]) for i in fitting if evicted[i]]

@@ -1,0 +1,84 @@
+"""One attempt to make room, worked out on a transaction."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from phalanx.framework import CycleState, Handle, Remedy, Transaction
+from phalanx.model import Pod
+from phalanx_plugins.preemption.victims import Choice, Victims, is_doomed
+
+# Bounds the last look for needless victims, for gangs whose members all bear on each other.
+_MAX_RECHECKS = 5000
+
+
+class _Seat(NamedTuple):
+    pod: Pod
+    state: CycleState
+    node_name: str
+
+
+class Plan:
+    def __init__(self, handle: Handle, victims: Victims, trial: Transaction) -> None:
+        self._handle, self._victims, self._trial = handle, victims, trial
+        self._seats: list[_Seat] = []
+        self._evicted: list[list[Pod]] = []
+
+    @property
+    def placed(self) -> list[Pod]:
+        return [seat.pod.on(seat.node_name) for seat in self._seats]
+
+    def seat(self, pod: Pod, state: CycleState, node_name: str) -> None:
+        self._trial.place(pod, node_name)
+        self._seats.append(_Seat(pod, state, node_name))
+
+    def evict(self, choice: Choice) -> None:
+        for pods in self._victims.take(choice):
+            self._evicted.append(pods)
+            for pod in pods:
+                self._trial.remove(pod)
+
+    def spare_the_needless(self) -> None:
+        """A gang taken whole, or a later member's victims, may have freed what earlier victims were for."""
+        by_node: defaultdict[str, list[_Seat]] = defaultdict(list)
+        for seat in self._seats:
+            by_node[seat.node_name].append(seat)
+        is_local = all(self._handle.serving(seat.pod).is_local(seat.state) for seat in self._seats)
+        whole = {pod.group for pods in self._evicted if len(pods) > 1 for pod in pods}
+        shared = {pod.node_name for pods in self._evicted if len(pods) > 1 for pod in pods}
+        shared |= {name for name, seats in by_node.items() if len(seats) > 1}
+        rechecks, needed = 0, []
+        for pods in sorted(
+            self._evicted, key=lambda pods: (min(map(self._victims.importance, pods)), -len(pods))
+        ):
+            names = {pod.node_name for pod in pods}
+            seats = [seat for name in names for seat in by_node[name]] if is_local else self._seats
+            # A spare member that was taken before its gang fell goes with the gang.
+            is_doubtful = bool(names & shared) and (len(pods) > 1 or pods[0].group not in whole)
+            rechecks += len(seats) * is_doubtful
+            if not (is_doubtful and rechecks <= _MAX_RECHECKS and self._can_stay(pods, seats)):
+                needed.append(pods)
+        self._evicted = needed
+
+    def remedy(self) -> Remedy:
+        victims = tuple(pod for pods in self._evicted for pod in pods if not is_doomed(pod, self._handle))
+        return Remedy({seat.pod.uid: seat.node_name for seat in self._seats}, victims)
+
+    def _can_stay(self, pods: Sequence[Pod], seats: Sequence[_Seat]) -> bool:
+        checkpoint = self._trial.checkpoint()
+        for pod in pods:
+            self._trial.place(pod, pod.node_name)
+        if all(map(self._still_fits, seats)):
+            return True
+        self._trial.roll_back(checkpoint)
+        return False
+
+    def _still_fits(self, seat: _Seat) -> bool:
+        handle, state = self._handle.serving(seat.pod), CycleState()
+        node, placed = handle.snapshot.node(seat.node_name), handle.snapshot.pod(seat.pod.uid)
+        with handle.transaction() as trial:
+            if node is None or placed is None:
+                return False
+            trial.remove(placed)
+            refusal = handle.run_pre_filters(state, seat.pod)
+            return not (refusal or handle.run_filters_with_nominated(state, seat.pod, node))

@@ -1,0 +1,182 @@
+"""Who may be evicted for a pod, in what order they are spared, and what losing them costs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import NamedTuple
+
+from phalanx.framework import Gang, Handle, NodeInfo, Stage
+from phalanx.model import GroupRef, Pod
+from phalanx_plugins.preemption.budgets import Budgets, Spent
+
+# How long past its grace period a pod is still expected to leave.
+STUCK_AFTER = 60.0
+_PRIORITY_OFFSET = 2**31
+
+
+class Cost(NamedTuple):
+    """Lower is better; the fields are in kube-scheduler's order of precedence."""
+
+    broken_budgets: int = 0
+    top_priority: int = -_PRIORITY_OFFSET - 1
+    priority_sum: int = 0
+    count: int = 0  # type: ignore[assignment]
+    earliness: float = 0.0
+    """Minus the start time of the longest-running victim of the top priority."""
+
+    def plus(self, other: "Cost") -> "Cost":
+        top, earliness = max((self.top_priority, self.earliness), (other.top_priority, other.earliness))
+        return Cost(
+            self.broken_budgets + other.broken_budgets,
+            top,
+            self.priority_sum + other.priority_sum,
+            self.count + other.count,
+            earliness,
+        )
+
+
+class Lineup(NamedTuple):
+    pods: list[Pod]
+    """The evictable pods of a node, the first to be spared first."""
+    budget_breakers: set[str]
+
+
+class Choice(NamedTuple):
+    """What it takes to fit on one node."""
+
+    cost: Cost
+    node_name: str
+    pods: list[Pod]
+    """Victims that go one by one, and pods that are leaving anyway."""
+    gangs: list[GroupRef]
+    """Gangs that go whole, wherever their members are."""
+
+
+class _Prey(NamedTuple):
+    members: list[Pod]
+    spare: int
+    """How many members it can lose and keep its quorum."""
+    cost: Cost | None
+    """Of taking it whole; None if a member's priority rules that out."""
+
+
+def is_doomed(pod: Pod, handle: Handle) -> bool:
+    """Whether the pod is leaving because of an earlier preemption."""
+    if handle.is_being_evicted(pod):
+        return True
+    condition = pod.condition("DisruptionTarget") if pod.terminating else None
+    return condition is not None and condition.reason == "PreemptionByScheduler"
+
+
+def is_stuck(pod: Pod, now: float) -> bool:
+    return pod.leaves_by is not None and now >= pod.leaves_by + STUCK_AFTER
+
+
+class Victims:
+    """Lasts for one plan, and remembers what that plan has taken so far."""
+
+    def __init__(self, handle: Handle, budgets: Budgets, priority: int, own_group: GroupRef | None) -> None:
+        self._handle, self._budgets, self._priority, self._own_group = handle, budgets, priority, own_group
+        self._now = handle.now
+        self._spent = Spent()
+        self._prey: dict[GroupRef, _Prey] = {}
+
+    def fork(self) -> "Victims":
+        """For working out one of several alternatives."""
+        twin = copy(self)
+        twin._spent, twin._prey = self._spent.copy(), self._prey.copy()
+        return twin
+
+    def lineup(self, node: NodeInfo) -> Lineup:
+        """Spared first: budget breakers, then higher priorities, then those a gang needs, then the oldest."""
+        pods = sorted(filter(self._is_evictable, node.pods.values()), key=self.importance)
+        doomed = [pod for pod in pods if is_doomed(pod, self._handle)]
+        if doomed:
+            pods = [pod for pod in pods if pod not in doomed]
+        if any(pod.group for pod in pods):
+            pods = self._essential_first(pods)
+        breakers = self._budgets.overdrawn_by(pods, self._spent.copy()) if self._budgets else set()
+        if breakers:
+            pods.sort(key=lambda pod: pod.uid not in breakers)
+        return Lineup(pods + doomed, breakers)
+
+    def choice(self, node: NodeInfo, evicted: list[Pod], lineup: Lineup) -> Choice:
+        lost = Counter(pod.group for pod in evicted if self._prey_of(pod))
+        gangs = [ref for ref, count in lost.items() if ref and count > self._prey[ref].spare]
+        singles = [pod for pod in evicted if pod.group not in gangs or not self._prey_of(pod)]
+        cost = self._cost(
+            (pod for pod in singles if not is_doomed(pod, self._handle)), lineup.budget_breakers
+        )
+        for ref in gangs:
+            cost = cost.plus(self._prey[ref].cost or Cost())
+        return Choice(cost, node.name, singles, gangs)
+
+    def take(self, choice: Choice) -> list[list[Pod]]:
+        """Commits the plan to a choice. Returns its victims, in sets that go or stay together."""
+        sets = [[pod] for pod in choice.pods] + [self._prey[ref].members for ref in choice.gangs]
+        for pod in choice.pods:
+            if pod.group and (prey := self._prey_of(pod)):
+                members = [member for member in prey.members if member.uid != pod.uid]
+                self._prey[pod.group] = self._size_up(members, prey.spare - 1)
+        fresh = (pod for pods in sets for pod in pods if not is_doomed(pod, self._handle))
+        self._budgets.overdrawn_by(fresh, self._spent)
+        return sets
+
+    def importance(self, pod: Pod) -> tuple[int, float]:
+        return -pod.spec.priority, pod.started or self._now
+
+    def _is_evictable(self, pod: Pod) -> bool:
+        if pod.spec.priority >= self._priority or pod.defect or is_stuck(pod, self._now):
+            return False
+        return pod.group is None or pod.group != self._own_group
+
+    def _essential_first(self, pods: list[Pod]) -> list[Pod]:
+        """Within a priority, puts first those without which a gang falls; drops those that must not fall."""
+        lost: Counter[GroupRef | None] = Counter()
+        ranked = []
+        for pod in reversed(pods):
+            prey = self._prey_of(pod)
+            lost[pod.group] += prey is not None
+            is_essential = prey is not None and lost[pod.group] > prey.spare
+            if not (prey and is_essential and prey.cost is None):
+                ranked.append((-pod.spec.priority, not is_essential, pod))
+        return [pod for _, _, pod in sorted(ranked[::-1], key=lambda entry: entry[:2])]
+
+    def _prey_of(self, pod: Pod) -> _Prey | None:
+        """The gang that this pod is a working member of."""
+        gang = self._handle.gang_of(pod)
+        if gang is None or gang.group is None or not self._is_working(pod):
+            return None
+        if gang.ref not in self._prey:
+            members = self._working_members(gang)
+            spare = 0 if gang.group.indivisible else len(members) + gang.succeeded - gang.group.min_member
+            self._prey[gang.ref] = self._size_up(members, spare)
+        return self._prey[gang.ref]
+
+    def _working_members(self, gang: Gang) -> list[Pod]:
+        placed = (
+            self._handle.snapshot.pod(pod.uid) for pod in gang.at(Stage.UNBOUND, Stage.BOUND, Stage.RUNNING)
+        )
+        return [pod for pod in placed if pod is not None and self._is_working(pod)]
+
+    def _is_working(self, pod: Pod) -> bool:
+        return not pod.terminating and not self._handle.is_being_evicted(pod)
+
+    def _size_up(self, members: Sequence[Pod], spare: int) -> _Prey:
+        if not all(map(self._is_evictable, members)):
+            return _Prey(list(members), spare, None)
+        breakers = self._budgets.overdrawn_by(members, self._spent.copy())
+        return _Prey(list(members), spare, self._cost(members, breakers))
+
+    def _cost(self, pods: Iterable[Pod], breakers: set[str]) -> Cost:
+        victims = list(pods)
+        if not victims:
+            return Cost()
+        lowness, started = min(map(self.importance, victims))
+        return Cost(
+            sum(pod.uid in breakers for pod in victims) if breakers else 0,
+            -lowness,
+            sum(pod.spec.priority + _PRIORITY_OFFSET for pod in victims),
+            len(victims),
+            -started,
+        )

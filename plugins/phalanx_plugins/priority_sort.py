@@ -1,0 +1,12 @@
+"""Highest priority first, then what a started gang is missing, then oldest."""
+
+from phalanx.framework import QueueSortPlugin
+from phalanx.model import Pod
+
+
+class PrioritySort(QueueSortPlugin):
+    def sort_key(self, pod: Pod) -> tuple[float, ...]:
+        gang = self.handle.gang_of(pod)
+        # The running members of a gang hold their room idle until this one joins them.
+        completes_a_gang = bool(gang and gang.group and gang.live and gang.started < gang.group.min_member)
+        return -pod.spec.priority, not completes_a_gang, pod.created

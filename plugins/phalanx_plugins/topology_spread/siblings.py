@@ -1,0 +1,74 @@
+"""Which pods a pod with no constraints of its own is spread away from."""
+
+from collections import defaultdict
+
+from phalanx.framework import Handle, SelectorIndex
+from phalanx.model import (
+    EVERYTHING,
+    LabelSelector,
+    Pod,
+    Resource,
+    Selector,
+    Wire,
+    compile_selector,
+    resource_kind,
+)
+
+
+class _PlainSpec(Wire, frozen=True):
+    selector: dict[str, str] = {}
+
+
+class _Plain(Wire, frozen=True):
+    spec: _PlainSpec = _PlainSpec()
+
+    @property
+    def selector(self) -> Selector:
+        return Selector.of(self.spec.selector)
+
+
+class _RichSpec(Wire, frozen=True):
+    selector: LabelSelector = LabelSelector()
+
+
+class _Rich(Wire, frozen=True):
+    spec: _RichSpec = _RichSpec()
+
+    @property
+    def selector(self) -> Selector:
+        return compile_selector(self.spec.selector)
+
+
+SERVICES = resource_kind("v1", "Service", "services", _Plain)
+OWNERS = (
+    resource_kind("v1", "ReplicationController", "replicationcontrollers", _Plain),
+    resource_kind("apps/v1", "ReplicaSet", "replicasets", _Rich),
+    resource_kind("apps/v1", "StatefulSet", "statefulsets", _Rich),
+)
+
+
+class Siblings:
+    def __init__(self, handle: Handle) -> None:
+        self._owners = {(kind.api_version, kind.name): handle.informer(kind) for kind in OWNERS}
+        self._services: defaultdict[str, SelectorIndex[tuple[str, Selector]]] = defaultdict(SelectorIndex)
+        handle.informer(SERVICES).on_change(self._service_changed)
+
+    def selector(self, pod: Pod) -> Selector:
+        """That of its Services and its controller together; EVERYTHING if it has none."""
+        combined = EVERYTHING
+        if pod.namespace in self._services:
+            for _, selector in self._services[pod.namespace].matching(pod.labels):
+                combined &= selector
+        controller = pod.controller
+        if controller and (owners := self._owners.get((controller.api_version, controller.kind))):
+            owner = owners.get(controller.name, pod.namespace)
+            return combined & owner.body.selector if owner else combined
+        return combined
+
+    def _service_changed(self, old: Resource[_Plain] | None, new: Resource[_Plain] | None) -> None:
+        if old is not None:
+            self._services[old.namespace].discard((old.name, old.body.selector))
+            if not self._services[old.namespace]:
+                del self._services[old.namespace]
+        if new is not None and new.body.spec.selector:
+            self._services[new.namespace].add((new.name, new.body.selector), new.body.selector)
