@@ -1,0 +1,188 @@
+"""Asks extenders between cycles, so that only the units that need one wait for it."""
+
+import heapq
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count
+
+from phalanx.engine.host import Host, Inbox
+from phalanx.engine.queue import Queue
+from phalanx.engine.units import Unit
+from phalanx.framework.extender import Advice, Extender, ExtenderError
+from phalanx.framework.plugin import Remedy
+from phalanx.framework.ports import map_concurrently
+from phalanx.framework.shared import Shared
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import Status
+from phalanx.model import Pod
+
+_Victims = Mapping[str, Sequence[Pod]]
+
+
+class Consulting:
+    """An extender hears of one unit at a time, as from kube-scheduler: its answers may depend on that."""
+
+    def __init__(self, shared: Shared, host: Host, inbox: Inbox, queue: Queue) -> None:
+        self._shared, self._host, self._inbox, self._queue = shared, host, inbox, queue
+        self._advisers = [
+            extender for extender in shared.extenders if extender.filters or extender.prioritizes
+        ]
+        self._occupied: set[Extender] = set()
+        self._lines: dict[Extender, list[tuple[tuple[float, ...], int, Unit]]] = {}
+        self._arrivals = count()
+
+    def defers(self, unit: Unit, together: bool) -> bool:
+        """Whether the unit must first wait for advice. `together`: its pods will be placed as one."""
+        advice = self._shared.advice
+        pods = [pod for pod in unit.pods.values() if pod.uid not in advice and self._advisers_of(pod)]
+        if not pods:
+            return False
+        wanted = {extender for pod in pods for extender in self._advisers_of(pod)}
+        if occupied := wanted & self._occupied:
+            heapq.heappush(
+                self._lines.setdefault(occupied.pop(), []), (unit.rank, next(self._arrivals), unit)
+            )
+        else:
+            questions = [(pod, self._nodes_to_offer(pod, together)) for pod in pods]
+            self._occupied |= wanted
+            self._host.spawn(self._ask(unit, questions, wanted))
+        self._queue.hold(unit)
+        return True
+
+    def advance(self) -> None:
+        for extender, line in self._lines.items():
+            if line and extender not in self._occupied:
+                self._queue.release(heapq.heappop(line)[2], self._shared.now)
+
+    @property
+    def has_next(self) -> bool:
+        return any(line and extender not in self._occupied for extender, line in self._lines.items())
+
+    def vets(self, unit: Unit, pods: Collection[Pod], remedy: Remedy, then: Callable[[Remedy], None]) -> bool:
+        """Whether a preemption must first be put to extenders. If so, `then` gets what they leave of it."""
+        nominated = [pod for pod in pods if pod.uid in (remedy.nominate or ())]
+        if not remedy.victims or not any(map(self._vetters_of, nominated)):
+            return False
+        self._queue.hold(unit)
+        self._host.spawn(self._vet(unit, nominated, remedy, then))
+        return True
+
+    def _advisers_of(self, pod: Pod) -> list[Extender]:
+        return [extender for extender in self._advisers if extender.is_interested(pod)]
+
+    def _vetters_of(self, pod: Pod) -> list[Extender]:
+        return [each for each in self._shared.extenders if each.preempts and each.is_interested(pod)]
+
+    def _nodes_to_offer(self, pod: Pod, together: bool) -> list[str]:
+        # Rules between a gang's members cannot be judged until the others are placed.
+        nodes = self._shared.frameworks[pod.spec.scheduler_name].feasible(
+            CycleState(), pod, local_only=together
+        )
+        return [node.name for node in nodes]
+
+    async def _ask(
+        self, unit: Unit, questions: list[tuple[Pod, list[str]]], extenders: set[Extender]
+    ) -> None:
+        outcome: dict[str, Advice] | Exception
+        try:
+            answers = await map_concurrently(self._advise, questions, self._shared.parallelism)
+            outcome = {pod.uid: advice for (pod, _), advice in zip(questions, answers, strict=True)}
+        except Exception as error:
+            outcome = error
+        self._inbox.post(self._advised, unit, outcome, extenders)
+
+    async def _advise(self, question: tuple[Pod, list[str]]) -> Advice:
+        (pod, names), advice = question, Advice()
+        extenders = self._advisers_of(pod)
+        for extender in extenders:
+            if extender.filters and names:
+                try:
+                    names, failed, unresolvable = await extender.filter(pod, names)
+                except ExtenderError as error:
+                    self._tolerate(error, extender.ignorable)
+                else:
+                    advice.reasons |= {**failed, **unresolvable}
+                    advice.unresolvable |= unresolvable.keys()
+        for extender in extenders:
+            if extender.prioritizes and len(names) > 1:
+                try:
+                    for name, score in (await extender.prioritize(pod, names)).items():
+                        advice.scores[name] = advice.scores.get(name, 0) + score
+                except ExtenderError as error:
+                    self._tolerate(error, ignorable=True)
+        advice.passed = frozenset(names)
+        return advice
+
+    def _advised(self, unit: Unit, outcome: dict[str, Advice] | Exception, extenders: set[Extender]) -> None:
+        self._occupied -= extenders
+        if isinstance(outcome, Exception):
+            self._fail(unit, outcome)
+        else:
+            self._shared.advice |= {uid: advice for uid, advice in outcome.items() if uid in unit.pods}
+        self._queue.release(unit, self._shared.now)
+
+    async def _vet(self, unit: Unit, pods: list[Pod], remedy: Remedy, then: Callable[[Remedy], None]) -> None:
+        options = [remedy, *remedy.alternatives]
+        wanted: dict[str, Sequence[str]] = {}
+        outcome: Remedy | Exception
+        try:
+            for pod in pods:
+                places = [(option.nominate or {})[pod.uid] for option in options]
+                proposed = {
+                    name: _on(name, option.victims) for name, option in zip(places, options, strict=True)
+                }
+                accepted = await self._accepted(pod, proposed)
+                options = [option for name, option in zip(places, options, strict=True) if name in accepted]
+                wanted |= accepted
+                if not options:
+                    break
+            outcome = self._amended(options[0], wanted) if options else Remedy({})
+        except Exception as error:
+            outcome = error
+        self._inbox.post(self._vetted, unit, outcome, then)
+
+    async def _accepted(self, pod: Pod, proposed: _Victims) -> Mapping[str, Sequence[str]]:
+        snapshot = self._shared.cache.snapshot
+        for extender in self._vetters_of(pod):
+            if proposed:
+                try:
+                    answer = await extender.preempt(pod, proposed)
+                except ExtenderError as error:
+                    self._tolerate(error, extender.ignorable)
+                else:
+                    proposed = {
+                        name: _on(name, list(filter(None, map(snapshot.pod, uids))))
+                        for name, uids in answer.items()
+                        if name in proposed
+                    }
+        return {name: [victim.uid for victim in victims] for name, victims in proposed.items()}
+
+    def _amended(self, remedy: Remedy, wanted: Mapping[str, Sequence[str]]) -> Remedy:
+        """An extender may add victims. It cannot spare any, for then the pod would not fit."""
+        snapshot = self._shared.cache.snapshot
+        added = (
+            snapshot.pod(uid) for name in (remedy.nominate or {}).values() for uid in wanted.get(name, ())
+        )
+        victims = {victim.uid: victim for victim in (*remedy.victims, *filter(None, added))}
+        return remedy._replace(victims=tuple(victims.values()))
+
+    def _vetted(self, unit: Unit, outcome: Remedy | Exception, then: Callable[[Remedy], None]) -> None:
+        unit.must_back_off = True
+        if isinstance(outcome, Exception):
+            self._fail(unit, outcome)
+        else:
+            then(outcome)
+        self._queue.release(unit, self._shared.now)
+
+    def _tolerate(self, error: ExtenderError, ignorable: bool) -> None:
+        if not ignorable:
+            raise error
+        self._shared.on_error(error)
+
+    def _fail(self, unit: Unit, error: Exception) -> None:
+        self._shared.on_error(error)
+        unit.must_back_off, unit.effort = True, 1
+        self._host.refused(unit.pods.values(), Status.error(str(error)), unit.gang)
+
+
+def _on(node_name: str, pods: Sequence[Pod]) -> list[Pod]:
+    return [pod for pod in pods if pod.node_name == node_name]

@@ -1,0 +1,151 @@
+"""The scheduler without its I/O: told of changes and of the time, it decides."""
+
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+
+from phalanx.cluster.changes import Change
+from phalanx.engine.binder import Binder
+from phalanx.engine.consulting import Consulting
+from phalanx.engine.cycle import Cycle
+from phalanx.engine.evictions import Evictions
+from phalanx.engine.host import Host, Inbox
+from phalanx.engine.intake import Intake
+from phalanx.engine.repair import Repair
+from phalanx.framework.profile import Profile
+from phalanx.framework.runtime import Framework, call
+from phalanx.framework.shared import Shared
+from phalanx.model import AnyKind, Object, Pod
+
+_DONE = object()
+
+
+class Engine:
+    def __init__(
+        self,
+        profiles: Iterable[Profile],
+        shared: Shared,
+        host: Host,
+        initial_backoff: float = 1.0,
+        max_backoff: float = 10.0,
+    ) -> None:
+        self.shared = shared
+        self.inbox = inbox = Inbox(host)
+        self.intake = intake = Intake(shared, host, initial_backoff, max_backoff)
+        self._queue = queue = intake.queue
+        self.binder = binder = Binder(shared, host, inbox, intake)
+        self._evictions = evictions = Evictions(shared, host, inbox, intake, binder)
+        self._consulting = Consulting(shared, host, inbox, queue)
+        repair = Repair(shared, host, inbox, queue, evictions)
+        self._cycle = Cycle(shared, host, queue, binder, evictions, self._consulting, repair)
+        self._running: Iterator[None] | None = None
+        self.is_started = False
+        self.takes_work = True
+        """Turn it off to finish what has been placed and place nothing more."""
+
+        cache = shared.cache
+        cache.on_change = self._wake
+        cache.on_gang_change.append(intake.gang_changed)
+        cache.pods.on_change(self._pod_changed)
+        shared.nominator.on_release = partial(self._wake, Change.POD_REMOVED)
+        for profile in profiles:
+            Framework(profile, shared)
+        for kind, store in cache.stores.items():
+            store.on_change(partial(self._object_changed, kind))
+
+    @property
+    def kinds(self) -> list[AnyKind]:
+        """What must be listed and watched for it."""
+        return list(self.shared.cache.stores)
+
+    def put(self, kind: AnyKind, new: Object) -> None:
+        self.inbox.post(self.shared.cache.stores[kind].put, new)
+
+    def delete(self, kind: AnyKind, key: str) -> None:
+        self.inbox.post(self.shared.cache.stores[kind].delete, key)
+
+    def keep_only(self, kind: AnyKind, keys: Collection[str]) -> None:
+        """Follows the `put`s of a whole listing."""
+        self.inbox.post(self.shared.cache.stores[kind].keep_only, keys)
+
+    def start(self) -> None:
+        """Call it once every kind has been listed. Until then nothing is placed."""
+        self.inbox.post(self._start)
+
+    def step(self, now: float) -> bool:
+        """Does one small piece of work. False: there is none until `next_due` or `Host.wake`."""
+        self.shared.now = now
+        if self._running is None:
+            if self.inbox.items:
+                action, args = self.inbox.items.popleft()
+                try:
+                    action(*args)
+                except Exception as error:
+                    self.shared.on_error(error)
+                return True
+            binder = self.binder
+            if binder.clearance.deadlines:
+                binder.clearance.expire(now)
+            if not self.is_started or not binder.has_room(now):
+                return False
+            if binder.step():
+                return True
+            if not self.takes_work:
+                return False
+            if self.shared.extenders:
+                self._consulting.advance()
+            unit = self._queue.pop(now)
+            if unit is None:
+                return self._consulting.has_next
+            if unit.is_gated:
+                self.intake.admit(*unit.pods.values())
+                return True
+            self._running = self._cycle.run(unit)
+        if next(self._running, _DONE) is _DONE:
+            self._running = None
+        return True
+
+    @property
+    def next_due(self) -> float:
+        if not (self.is_started and self.takes_work and self.binder.has_room(self.shared.now)):
+            return self.binder.next_due
+        return min(self._queue.next_due, self.binder.next_due)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no bind is due or unanswered."""
+        return self._running is None and not self.inbox.items and self.binder.is_idle
+
+    def _start(self) -> None:
+        cache = self.shared.cache
+        for gang in cache.gangs.values():
+            gang.recall()
+        self.is_started = True
+        for pod in cache.pods:
+            if self.intake.is_waiting(pod):
+                self.intake.put(pod)
+        for framework in self.shared.frameworks.values():
+            for plugin in framework.plugins.values():
+                try:
+                    call(plugin, "start of", plugin.start)
+                except Exception as error:
+                    self.shared.on_error(error)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not self.is_started:
+            return
+        if new is not None and self.intake.is_waiting(new):
+            if new.uid not in self.binder.in_flight:
+                self.intake.put(new)
+        elif old is not None:
+            if old.uid in self.binder.in_flight:
+                self.binder.pod_left(old)
+            else:
+                self.intake.drop(old)
+            if new is None or new.finished:
+                self._evictions.pod_gone(old)
+
+    def _object_changed(self, kind: AnyKind, old: Object | None, new: Object | None) -> None:
+        self._wake(kind)
+
+    def _wake(self, change: Change | AnyKind) -> None:
+        self._queue.wake(change, self.shared.now)

@@ -1,0 +1,85 @@
+"""Carries out nominations and evictions. The cycle never waits for either."""
+
+from collections.abc import Collection, Mapping
+
+from phalanx.engine.binder import Binder
+from phalanx.engine.host import Host, Inbox
+from phalanx.engine.intake import Intake
+from phalanx.engine.units import Unit
+from phalanx.framework.ports import ApiError
+from phalanx.framework.shared import Shared
+from phalanx.framework.status import Status
+from phalanx.model import PODS, Pod
+
+
+class Evictions:
+    def __init__(self, shared: Shared, host: Host, inbox: Inbox, intake: Intake, binder: Binder) -> None:
+        self._shared, self._host, self._inbox, self._intake, self._binder = (
+            shared,
+            host,
+            inbox,
+            intake,
+            binder,
+        )
+        self._evicted_for: dict[str, Unit] = {}
+
+    def nominate(self, pods: Collection[Pod], nodes: Mapping[str, str]) -> None:
+        """Replaces the nominations of these pods. Lower priorities lose theirs on the same nodes."""
+        nominator, queue = self._shared.nominator, self._intake.queue
+        for pod in pods if nodes or nominator.by_node else ():
+            nominator.add(pod, nodes.get(pod.uid, ""))
+            for other in nominator.pods_on(nodes.get(pod.uid, "")):
+                unit = self._intake.unit_of.get(other.uid)
+                if other.priority < pod.priority and unit and pod.uid not in unit.pods:
+                    for member in unit.pods.values():
+                        nominator.delete(member)
+                    queue.activate(unit)
+
+    def preempt(self, unit: Unit, preemptor: Pod, victims: Collection[Pod]) -> None:
+        who = f"{preemptor.group}" if unit.gang else f"pod {preemptor.uid}"
+        message = f"{preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod"
+        self._host.preempted(len(victims))
+        for victim in victims:
+            # One that has not been bound just goes back to the queue.
+            if self._binder.withdraw(victim, Status.unschedulable(f"preempted by {who}")):
+                continue
+            if self._shared.cache.snapshot.pod(victim.uid):
+                note = f"Preempted by {who} on node {victim.node_name}"
+                self.evict(unit, victim, "PreemptionByScheduler", message, ("Preempted", note))
+
+    def evict(self, unit: Unit, pod: Pod, reason: str, message: str, event: tuple[str, str]) -> None:
+        """`unit` is tried again once all the pods evicted for it have gone."""
+        if pod.uid not in self._evicted_for:
+            self._evicted_for[pod.uid] = unit
+            self._shared.cache.evicting.add(pod.uid)
+            unit.victims += 1
+            self._host.spawn(self._evict(pod, reason, message, event))
+
+    def pod_gone(self, pod: Pod) -> None:
+        unit = self._end(pod)
+        if unit is not None and not unit.victims:
+            self._intake.queue.activate(unit)
+
+    async def _evict(self, pod: Pod, reason: str, message: str, event: tuple[str, str]) -> None:
+        try:
+            await self._shared.client.evict(pod, reason, message)
+        except ApiError as error:
+            self._inbox.post(self._failed, pod, error)
+        else:
+            self._shared.events.record(PODS, pod, "Normal", *event, action="Preempting")
+
+    def _failed(self, pod: Pod, error: ApiError) -> None:
+        self._shared.on_error(error)
+        unit = self._end(pod)
+        if unit is not None and unit.pods and not unit.busy:
+            self.nominate(unit.pods.values(), {})
+            status = Status.error(f"evicting {pod.key} failed: {error}")
+            self._host.refused(unit.pods.values(), status, unit.gang)
+            self._intake.queue.back_off(unit, self._shared.now)
+
+    def _end(self, pod: Pod) -> Unit | None:
+        unit = self._evicted_for.pop(pod.uid, None)
+        if unit is not None:
+            self._shared.cache.evicting.discard(pod.uid)
+            unit.victims -= 1
+        return unit

@@ -1,0 +1,189 @@
+"""Finds nodes for enough members of a gang at once.
+
+Best-scored nodes in a sensible order almost always do. Where they do not and another choice could, a
+bounded search follows. Each generator yields between placements, so that the event loop keeps turning.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Generator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from phalanx.cluster.node_info import NodeInfo
+from phalanx.cluster.nodes import Nodes
+from phalanx.engine.trial import Trial
+from phalanx.framework.diagnosis import Diagnosis
+from phalanx.framework.runtime import Framework
+from phalanx.framework.state import CycleState
+from phalanx.model import CPU, MEMORY, Pod, PodSpec, is_extended
+
+_BASE_EFFORT = 2000
+_EFFORT_A_MEMBER = 8
+
+_Steps = Generator[None, None, bool]
+
+
+class Miss(NamedTuple):
+    """A member for which there was no node, after `placed` others had taken theirs."""
+
+    pod: Pod
+    placed: int
+    diagnosis: Diagnosis
+
+
+class GangSearch:
+    def __init__(
+        self, trial: Trial, pods: Collection[Pod], needed: int, avoid: Mapping[str, frozenset[str]]
+    ) -> None:
+        self._trial, self._needed, self._avoid = trial, needed, avoid
+        self._frameworks = trial.shared.frameworks
+        self._spare = len(pods) - needed
+        self.shapes = _in_order(pods, has_spare=self._spare > 0)
+        self.pods = [pod for shape in self.shapes for pod in shape]
+        self.misses: dict[PodSpec, Miss] = {}
+        self.effort = 0
+        self._limit = _BASE_EFFORT + _EFFORT_A_MEMBER * len(pods)
+        self._is_local = True
+        """Whether a member's place bears on the others only by the room it takes, as far as is known."""
+
+    def run(self) -> _Steps:
+        """Whether it succeeded. If so the members are in the trial, and if not the trial is empty."""
+        if (yield from self._in_turn(self.pods, explain=True)):
+            return True
+        used = {placement.node_name for placement in self._trial.placements}
+        self._trial.roll_back()
+        if not used:
+            return False
+        if self._is_local:
+            if len(self.shapes) == 1 or not (yield from self._enough_fit_apart()):
+                return False
+        elif (yield from self._from_other_first_nodes(used)):
+            return True
+        return (yield from self._backtrack())
+
+    def _in_turn(
+        self, pods: list[Pod], *, explain: bool = False, first_avoids: Collection[str] = ()
+    ) -> _Steps:
+        trial = self._trial
+        while True:
+            missed = []
+            for pod in pods:
+                framework, state = self._framework(pod), CycleState()
+                avoid = self._avoid.get(pod.uid, ()) if trial.placements or not first_avoids else first_avoids
+                node = framework.choose(state, pod, avoid)
+                self.effort += 1
+                if node is not None:
+                    trial.seat(framework, state, pod, node)
+                else:
+                    missed.append(pod)
+                    self._is_local &= state.refusal is not None or framework.filtering.is_local(state)
+                    if explain and pod.spec not in self.misses:
+                        self.misses[pod.spec] = Miss(
+                            pod, len(trial.placements), framework.diagnose(state, pod)
+                        )
+                    if self._is_local and len(missed) > self._spare:
+                        break
+                yield
+            # A member that wants to be near another may find a node now that the other has one.
+            if self._is_local or len(missed) in (0, len(pods)):
+                break
+            pods = missed
+        if len(trial.placements) >= self._needed:
+            return True
+        self._is_local &= all(each.framework.filtering.is_local(each.state) for each in trial.placements)
+        return False
+
+    def _enough_fit_apart(self) -> _Steps:
+        """A cheap test that most hopeless gangs fail: each shape is given the cluster to itself."""
+        short = 0
+        for shape in self.shapes:
+            yield from self._in_turn(shape)
+            short += len(shape) - len(self._trial.placements)
+            self._trial.roll_back()
+            if short > self._spare:
+                return False
+        return True
+
+    def _from_other_first_nodes(self, used: set[str]) -> _Steps:
+        """Members that follow the first one into its domain may have picked a domain that is too small."""
+        while self.effort < self._limit // 2:
+            if (yield from self._in_turn(self.pods, first_avoids=used)):
+                return True
+            names = [placement.node_name for placement in self._trial.placements]
+            self._trial.roll_back()
+            if not names or names[0] in used:
+                break
+            used.update(names)
+        return False
+
+    def _backtrack(self) -> _Steps:
+        """Each step puts one more of a shape on a node or, coming back, rules that out for good."""
+        trial = self._trial
+        taken = [0] * len(self.shapes)
+        banned: tuple[frozenset[str], ...] = (frozenset(),) * len(self.shapes)
+        path = []
+        while len(trial.placements) < self._needed and self.effort < self._limit:
+            if move := self._next_move(taken, banned):
+                index, state, node = move
+                path.append((index, node.name, banned, trial.checkpoint()))
+                pod = self.shapes[index][taken[index]]
+                taken[index] += 1
+                trial.seat(self._framework(pod), state, pod, node)
+            elif path:
+                index, name, banned, checkpoint = path.pop()
+                trial.roll_back(checkpoint)
+                taken[index] -= 1
+                banned = (*banned[:index], banned[index] | {name}, *banned[index + 1 :])
+            else:
+                break
+            yield
+        if len(trial.placements) < self._needed:
+            trial.roll_back()
+        return bool(trial.placements)
+
+    def _next_move(
+        self, taken: list[int], banned: tuple[frozenset[str], ...]
+    ) -> tuple[int, CycleState, NodeInfo] | None:
+        """The shape with the fewest nodes left, on its tightest one; None at a dead end."""
+        options, lost = [], 0
+        for index, shape in enumerate(self.shapes):
+            if taken[index] == len(shape):
+                continue
+            pod, state = shape[taken[index]], CycleState()
+            nodes = self._framework(pod).feasible(state, pod)
+            nodes = nodes.without(nodes.named(banned[index])) if banned[index] else nodes
+            self.effort += 1
+            if len(nodes):
+                options.append((len(nodes), index, state, nodes))
+            elif self._is_local and (lost := lost + len(shape) - taken[index]) > self._spare:
+                return None
+        if not options:
+            return None
+        _, index, state, nodes = min(options, key=lambda option: option[:2])
+        return index, state, _tightest(self.shapes[index][0], nodes)
+
+    def _framework(self, pod: Pod) -> Framework:
+        return self._frameworks[pod.spec.scheduler_name]
+
+
+def _in_order(pods: Collection[Pod], has_spare: bool) -> list[list[Pod]]:
+    """Like pods together, largest first. If some may be left out, rare roles (a head) lead."""
+    by_spec: defaultdict[PodSpec, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        by_spec[pod.spec].append(pod)
+
+    def precedence(shape: list[Pod]) -> tuple[int, ...]:
+        amounts = shape[0].spec.requests.amounts
+        devices = sum(amount for resource, amount in amounts.items() if is_extended(resource))
+        size = -devices, -amounts.get(CPU, 0), -amounts.get(MEMORY, 0)
+        return -shape[0].priority, len(shape) if has_spare else 0, *size
+
+    return sorted(by_spec.values(), key=precedence)
+
+
+def _tightest(pod: Pod, nodes: Nodes) -> NodeInfo:
+    room = np.zeros(len(nodes))
+    for resource, amount in pod.spec.requests.amounts.items():
+        room += np.log1p(nodes.free(resource).clip(0) / amount)
+    return nodes.at(int(room.argmin()))

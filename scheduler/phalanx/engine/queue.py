@@ -1,0 +1,122 @@
+"""The order in which units are tried, and when a failed one is tried again."""
+
+import heapq
+import math
+from collections.abc import Callable
+from itertools import count
+from operator import attrgetter
+
+from phalanx.cluster.changes import Change
+from phalanx.cluster.selector_index import discard_nested
+from phalanx.engine.units import Place, Unit
+from phalanx.framework.plugin import Wakes
+from phalanx.model import AnyKind
+
+# In case a plugin's wake-up rule misses a change.
+PARKED_AT_MOST = 300.0
+# A woken unit skips its backoff while retries are this cheap overall, in placements a second. That keeps
+# freed room going to whoever ranks first, and leaves backoff to protect a scheduler that is swamped.
+_RETRY_RATE = 2000
+_RETRY_BURST = 10_000
+
+
+class Queue:
+    def __init__(self, initial_backoff: float, max_backoff: float, rerank: Callable[[Unit], None]) -> None:
+        self._initial_backoff, self._max_backoff, self._rerank = initial_backoff, max_backoff, rerank
+        self._tickets = count(1)
+        self._active: list[tuple[tuple[float, ...], int, Unit]] = []
+        self._timers: list[tuple[float, int, Unit]] = []
+        self._timers_to_compact = 1024
+        self._parked: dict[Wakes, dict[Unit, None]] = {}
+        self._allowance, self._allowance_at = float(_RETRY_BURST), 0.0
+
+    def activate(self, unit: Unit) -> None:
+        """Does nothing while the unit is busy: it is taken up again when that ends."""
+        if unit.busy or not unit.pods:
+            return
+        rank = unit.rank
+        if unit.gang is not None:
+            self._rerank(unit)
+        if unit.place is not Place.ACTIVE or unit.rank != rank:
+            self.remove(unit)
+            unit.place, unit.ticket = Place.ACTIVE, next(self._tickets)
+            heapq.heappush(self._active, (unit.rank, unit.ticket, unit))
+
+    def pop(self, now: float) -> Unit | None:
+        timers, active = self._timers, self._active
+        while timers and timers[0][0] <= now:
+            _, ticket, unit = heapq.heappop(timers)
+            if unit.ticket == ticket:
+                self.activate(unit)
+        while active:
+            _, ticket, unit = heapq.heappop(active)
+            if unit.ticket == ticket:
+                unit.place, unit.ticket = Place.OUT, 0
+                return unit
+        return None
+
+    def park(self, unit: Unit, wakes: Wakes, now: float, retry_after: float = 0.0) -> None:
+        """Until one of the changes that could help it."""
+        self._note_failure(unit, now)
+        self._set_timer(unit, Place.PARKED, now + min(retry_after or math.inf, PARKED_AT_MOST))
+        unit.wakes = wakes
+        self._parked.setdefault(wakes, {})[unit] = None
+
+    def back_off(self, unit: Unit, now: float) -> None:
+        """For a failure that no change in the cluster would announce the end of."""
+        self._note_failure(unit, now)
+        self._set_timer(unit, Place.BACKOFF, unit.backoff_ends)
+
+    def hold(self, unit: Unit) -> None:
+        self.remove(unit)
+        unit.busy += 1
+
+    def release(self, unit: Unit, now: float) -> None:
+        unit.busy -= 1
+        if not unit.busy and unit.pods:
+            if unit.must_back_off:
+                self.back_off(unit, now)
+            else:
+                self.activate(unit)
+
+    def remove(self, unit: Unit) -> None:
+        if unit.place is Place.PARKED:
+            discard_nested(self._parked, unit.wakes, unit)
+        unit.place, unit.ticket = Place.OUT, 0
+
+    def wake(self, change: Change | AnyKind, now: float) -> None:
+        if self._parked:
+            woken = [unit for wakes, units in self._parked.items() if change in wakes for unit in units]
+            for unit in sorted(woken, key=attrgetter("rank")):
+                self.wake_unit(unit, now)
+
+    def wake_unit(self, unit: Unit, now: float) -> None:
+        self._allowance = min(self._allowance + (now - self._allowance_at) * _RETRY_RATE, _RETRY_BURST)
+        self._allowance_at = now
+        if unit.place is not Place.PARKED or unit.backoff_ends <= now or not unit.effort:
+            self.activate(unit)
+        elif not unit.victims and (self._allowance > 0 or (unit.gang is not None and unit.gang.live)):
+            self._allowance = max(self._allowance - unit.effort, -_RETRY_BURST)
+            self.activate(unit)
+        else:
+            self._set_timer(unit, Place.BACKOFF, unit.backoff_ends)
+
+    @property
+    def next_due(self) -> float:
+        timers = self._timers
+        while timers and timers[0][2].ticket != timers[0][1]:
+            heapq.heappop(timers)
+        return timers[0][0] if timers else math.inf
+
+    def _note_failure(self, unit: Unit, now: float) -> None:
+        unit.backoff_ends = now + min(self._initial_backoff * 2 ** min(unit.failures, 32), self._max_backoff)
+        unit.failures += unit.effort > 0
+        unit.must_back_off = False
+
+    def _set_timer(self, unit: Unit, place: Place, due: float) -> None:
+        self.remove(unit)
+        unit.place, unit.ticket = place, next(self._tickets)
+        heapq.heappush(self._timers, (due, unit.ticket, unit))
+        if len(self._timers) > self._timers_to_compact:
+            self._timers[:] = sorted(entry for entry in self._timers if entry[2].ticket == entry[1])
+            self._timers_to_compact = 2 * len(self._timers) + 1024

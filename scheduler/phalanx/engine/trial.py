@@ -1,0 +1,63 @@
+"""Placing pods on the snapshot, with a way back until it is committed."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from phalanx.cluster.node_info import NodeInfo
+from phalanx.cluster.transaction import Transaction
+from phalanx.framework.runtime import Framework
+from phalanx.framework.shared import Shared
+from phalanx.framework.state import CycleState
+from phalanx.framework.status import Status
+from phalanx.model import Pod
+
+
+@dataclass(slots=True, eq=False)
+class Placement:
+    pod: Pod
+    node_name: str
+    state: CycleState
+    framework: Framework
+    revision: int
+    """Of the node, when the pod was last known to fit there."""
+
+    def unreserve(self) -> None:
+        self.framework.unreserve(self.state, self.pod, self.node_name)
+
+
+class RefusedError(Exception):
+    """A plugin turned down a pod that had found a node."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status.message)
+        self.status = status
+
+
+class Trial(Transaction):
+    __slots__ = ("_left_a_nomination", "placements", "shared")
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared.cache.snapshot)
+        self.shared = shared
+        self.placements: list[Placement] = []
+        self._left_a_nomination = False
+
+    def seat(self, framework: Framework, state: CycleState, pod: Pod, node: NodeInfo) -> None:
+        """Takes the room and runs Reserve, so that a gang's next member finds every plugin up to date."""
+        nominator = self.shared.nominator
+        if nominator.by_node and (nominated := nominator.take(pod)):
+            self.on_roll_back(partial(nominator.add, pod, nominated))
+            self._left_a_nomination |= nominated != node.name
+        self.place(pod, node.name)
+        self.placements.append(Placement(pod, node.name, state, framework, node.revision))
+        self.on_roll_back(self._unseat)
+        if refusal := framework.reserve(state, pod, node.name):
+            raise RefusedError(refusal)
+
+    def commit(self) -> None:
+        super().commit()
+        if self._left_a_nomination:
+            self.shared.nominator.on_release()
+
+    def _unseat(self) -> None:
+        self.placements.pop().unreserve()

@@ -1,0 +1,51 @@
+"""What the queue holds: a lone pod, or the waiting members of a gang."""
+
+from enum import StrEnum
+
+from phalanx.cluster.gangs import Gang
+from phalanx.framework.plugin import Wakes
+from phalanx.framework.status import Status
+from phalanx.model import Pod
+
+
+class Place(StrEnum):
+    """Where in the queue a unit is. The values are those of kube-scheduler's metrics."""
+
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    PARKED = "unschedulable"
+    OUT = "out"
+
+
+class Unit:
+    # Defaults live on the class, since most units are placed at their first try.
+    place = Place.OUT
+    ticket = 0
+    """Tells its current heap entry from stale ones."""
+    rank: tuple[float, ...] = ()
+    leader: Pod
+    """The member that ranks first."""
+    is_gated = False
+    busy = 0
+    """Its pods on their way to a node, and answers it awaits. It is not tried again until there are none."""
+    failures = 0
+    backoff_ends = 0.0
+    must_back_off = False
+    wakes: Wakes = frozenset()
+    effort = 0
+    """About how many placements its last try cost."""
+    victims = 0
+    """How many of the pods evicted for it are still there."""
+    size = 0
+    """Of a gang's unit: its pods, with those that are on their way to a node."""
+    gang_facts: object = None
+    last_refusal: Status | None = None
+    refused_nodes: dict[str, frozenset[str]] = {}
+    """For each pod whose bind has failed: on which nodes. It is replaced, never changed."""
+    left_incomplete: float | None = None
+    """The start that has been found to be neither completable nor safe to undo."""
+
+    def __init__(self, gang: Gang | None, now: float) -> None:
+        self.gang = gang
+        self.queued_at = now
+        self.pods: dict[str, Pod] = {}
