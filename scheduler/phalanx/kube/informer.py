@@ -1,0 +1,201 @@
+"""Lists one kind, then follows it."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import aclosing
+from typing import Protocol
+
+import aiohttp
+import msgspec
+import structlog
+
+from phalanx.framework import ApiError
+from phalanx.kube.backoff import Backoff
+from phalanx.kube.connection import JSON, Connection
+from phalanx.kube.paths import path_of
+from phalanx.model import AnyKind, Object, Wire, object_key
+
+_PAGE_SIZE = 1000
+_DECODED_A_TURN = 250
+_LOOK_FOR_ABSENT_KIND_EVERY = 5.0
+# The server sends a bookmark every minute, so a watch that is silent for longer has stalled.
+_SILENCE = 75.0
+_GONE = 410
+
+log = structlog.get_logger()
+
+
+class Sink(Protocol):
+    def put(self, kind: AnyKind, new: Object) -> None: ...
+
+    def delete(self, kind: AnyKind, key: str) -> None: ...
+
+    def keep_only(self, kind: AnyKind, keys: Collection[str]) -> None: ...
+
+
+class _Identity(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Head(Wire, frozen=True):
+    """Of an object, a bookmark or an error."""
+
+    metadata: _Identity = _Identity()
+    code: int = 0
+    message: str = ""
+
+
+class _Metadata(Wire, frozen=True):
+    metadata: _Identity = _Identity()
+
+
+class Page(Wire, frozen=True):
+    metadata: _Identity
+    items: list[msgspec.Raw] | None = None
+
+
+class _Event(Wire, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_metadata = msgspec.json.Decoder(_Metadata).decode
+
+
+def identity(raw: msgspec.Raw) -> _Identity:
+    return _decode_metadata(raw).metadata
+
+
+async def pages(
+    connection: Connection, path: str, query: Mapping[str, object] = {}, accept: str = JSON
+) -> AsyncGenerator[Page]:
+    """A consistent listing. The server works on each page while the caller reads the one before."""
+
+    def fetch(token: str) -> asyncio.Task[bytes]:
+        asked = {**query, "limit": _PAGE_SIZE, "continue": token}
+        return asyncio.create_task(connection.request("GET", path, query=asked, accept=accept))
+
+    coming: asyncio.Task[bytes] | None = fetch("")
+    try:
+        while coming is not None:
+            page = msgspec.json.decode(await coming, type=Page)
+            coming = fetch(page.metadata.next_page) if page.metadata.next_page else None
+            yield page
+    finally:
+        if coming is not None:
+            coming.cancel()
+
+
+class Informer:
+    def __init__(self, connection: Connection, kind: AnyKind, sink: Sink) -> None:
+        self.kind = kind
+        self.synced = asyncio.Event()
+        self.version = ""
+        """Of the last change passed on; empty when a listing is due."""
+        self.heard_at = time.monotonic()
+        self.restarts = 0
+        self._connection, self._sink = connection, sink
+        self._backoff = Backoff(0.8, 30)
+        self._is_absent = False
+        self._log = log.bind(kind=f"{kind.plural} ({kind.api_version})")
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if not self.version:
+                    await self._list()
+                await self._watch()
+            except ApiError as error:
+                await self._recover(error)
+            except ValueError as error:
+                await self._recover(ApiError(0, f"unreadable answer: {error}"))
+            self.restarts += not self._is_absent
+
+    async def _list(self) -> None:
+        listed = []
+        async with aclosing(pages(self._connection, path_of(self.kind))) as listing:
+            async for page in listing:
+                self.heard_at = time.monotonic()
+                for index, raw in enumerate(page.items or ()):
+                    if not index % _DECODED_A_TURN:
+                        await asyncio.sleep(0)
+                    if (decoded := self._decode(raw)) is not None:
+                        listed.append(decoded)
+        self._publish(listed)
+        self.version, self._is_absent = page.metadata.resource_version, False
+
+    def _publish(self, listed: list[Object]) -> None:
+        for each in listed:
+            self._sink.put(self.kind, each)
+        self._sink.keep_only(self.kind, {each.key for each in listed})
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        seconds, began = random.randint(300, 600), time.monotonic()
+        query = {
+            "watch": 1,
+            "allowWatchBookmarks": 1,
+            "resourceVersion": self.version,
+            "timeoutSeconds": seconds,
+        }
+        timeout = aiohttp.ClientTimeout(total=seconds + 30, sock_connect=10, sock_read=_SILENCE)
+        before = self.version
+        async with aclosing(self._connection.lines(path_of(self.kind), query, timeout)) as stream:
+            async for lines in stream:
+                self.heard_at = time.monotonic()
+                self._take(lines)
+        if self.version == before and time.monotonic() < began + 1:
+            raise ApiError(0, "the watch was closed at once")
+
+    def _take(self, lines: list[bytes]) -> None:
+        last = None
+        try:
+            for line in filter(None, lines):
+                event = _decode_event(line)
+                if event.type == "ERROR":
+                    failure = msgspec.json.decode(event.object, type=_Head)
+                    raise ApiError(failure.code, failure.message)
+                last = event.object
+                if event.type == "BOOKMARK":
+                    continue
+                if event.type != "DELETED" and (decoded := self._decode(last)) is not None:
+                    self._sink.put(self.kind, decoded)
+                else:
+                    gone = identity(last)
+                    self._sink.delete(self.kind, object_key(gone.namespace, gone.name))
+        finally:
+            if last is not None:
+                self.version, self._backoff.failures = identity(last).resource_version, 0
+
+    def _decode(self, raw: msgspec.Raw) -> Object | None:
+        try:
+            decoded: Object = self.kind.decode(raw)
+        except ValueError as error:
+            self._log.warning(
+                "ignoring an object that cannot be read", name=identity(raw).name, error=str(error)
+            )
+            return None
+        return decoded
+
+    async def _recover(self, error: ApiError) -> None:
+        if self.kind.optional and error.status in (403, 404) and not (self.version and error.status == 403):
+            if not self._is_absent:
+                report = self._log.warning if error.status == 403 else self._log.info
+                report("not available, so taken as empty until it is", error=str(error))
+                self._publish([])
+            self.version, self._is_absent, self.heard_at = "", True, time.monotonic()
+            await asyncio.sleep(_LOOK_FOR_ABSENT_KIND_EVERY)
+            return
+        # A server that was restored from a backup calls our version too large.
+        if error.status == _GONE or "Too large resource version" in str(error):
+            self.version = ""
+        self._log.warning("will list again" if not self.version else "will watch again", error=str(error))
+        is_first_expiry = error.status == _GONE and not self._backoff.failures
+        pause = self._backoff.after(error)
+        await asyncio.sleep(0 if is_first_expiry else pause)

@@ -1,0 +1,1 @@
+"""The running process: wiring, status, metrics and endpoints."""

@@ -1,0 +1,13 @@
+"""Keeps the garbage collector's pauses short."""
+
+import gc
+
+
+def tune_collector() -> None:
+    """Little of the cache is visible to the collector and hardly any of it is cyclic, so it runs seldom."""
+    gc.set_threshold(20_000, 10, 50)
+
+
+def freeze_survivors() -> None:
+    """What exists once the cluster is listed is left out of later passes. Reference counts still free it."""
+    gc.freeze()

@@ -1,0 +1,105 @@
+"""Tells a pending pod's owner why it waits: the `PodScheduled` condition, and an Event when that changes."""
+
+import asyncio
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from phalanx.engine.engine import Engine
+from phalanx.framework import ApiError, Status
+from phalanx.kube.client import timestamp
+from phalanx.kube.connection import STRATEGIC_PATCH, Connection
+from phalanx.kube.lanes import Lane, Lanes
+from phalanx.kube.paths import path_of
+from phalanx.model import PODS, Condition, Pod
+
+_MAX_MESSAGE = 4096
+# In a busy cluster the counts in a message change all the time.
+_REWORDED_AT_MOST_EVERY = 2.0
+_AFTER_CONFLICT = 0.2
+
+
+class _Report(NamedTuple):
+    pod: Pod
+    condition: Condition
+    nominated_node: str
+
+    def is_shown_by(self, pod: Pod) -> bool:
+        return (self.condition, self.nominated_node) == (pod.condition("PodScheduled"), pod.nominated_node)
+
+
+def settling_time(status: Status, members: int) -> float:
+    """While a gang's pods are being created, each arrival would otherwise rewrite all the others."""
+    return 0.0 if status.is_about_room else 0.25 + members / 100
+
+
+class PodStatus:
+    def __init__(self, engine: Engine, connection: Connection, lanes: Lanes) -> None:
+        self._engine, self._request, self._lanes = engine, connection.request, lanes
+        self._shared = engine.shared
+        self._loop = asyncio.get_running_loop()
+        self._wanted: dict[str, _Report] = {}
+
+    def refused(self, pods: Collection[Pod], status: Status) -> None:
+        condition = Condition("PodScheduled", "False", status.reason, status.message[:_MAX_MESSAGE])
+        settling = settling_time(status, len(pods))
+        for pod in pods:
+            report, earlier = (
+                _Report(pod, condition, self._shared.nominator.node_of(pod)),
+                self._wanted.get(pod.uid),
+            )
+            if earlier is None and report.is_shown_by(pod):
+                continue
+            self._wanted[pod.uid] = report
+            if earlier and (earlier.condition.reason, earlier.nominated_node) == (
+                status.reason,
+                report.nominated_node,
+            ):
+                continue
+            shown = pod.condition("PodScheduled")
+            is_rewording = shown and (shown.reason, pod.nominated_node) == (
+                status.reason,
+                report.nominated_node,
+            )
+            self._write_after(max(settling, _REWORDED_AT_MOST_EVERY if is_rewording else 0), pod.uid)
+
+    def _write_after(self, seconds: float, uid: str) -> None:
+        if seconds:
+            self._loop.call_later(seconds, self._write_after, 0, uid)
+        else:
+            self._lanes.later(Lane.STATUS, uid, partial(self._write, uid))
+
+    async def _write(self, uid: str) -> None:
+        report = self._wanted.pop(uid, None)
+        pod = self._shared.cache.latest(report.pod) if report else None
+        if report is None or pod is None or report.is_shown_by(pod):
+            return
+        if not self._engine.intake.is_waiting(pod) or uid in self._engine.binder.in_flight:
+            return
+        shown, wanted = pod.condition("PodScheduled"), report.condition
+        condition = {
+            "type": wanted.type,
+            "status": wanted.status,
+            "reason": wanted.reason,
+            "message": wanted.message,
+        }
+        if shown is None:
+            condition["lastTransitionTime"] = timestamp()
+        patch = {
+            # So that it cannot land on a pod that has been bound meanwhile.
+            "metadata": {"resourceVersion": pod.resource_version},
+            "status": {"conditions": [condition], "nominatedNodeName": report.nominated_node or None},
+        }
+        try:
+            await self._request(
+                "PATCH", path_of(PODS, pod.namespace, pod.name, "status"), patch, content_type=STRATEGIC_PATCH
+            )
+        except ApiError as error:
+            if error.transient or error.status == 409:
+                self._wanted.setdefault(uid, report)
+            if error.status != 409:
+                raise
+            self._write_after(_AFTER_CONFLICT, uid)
+        else:
+            if shown != wanted:
+                self._shared.events.record(PODS, pod, "Warning", "FailedScheduling", wanted.message)

@@ -1,0 +1,253 @@
+"""The real engine and plugins, in memory and on a clock that the test moves."""
+
+import asyncio
+import weakref
+from collections.abc import Collection, Coroutine, Iterable, Mapping, Sequence
+from functools import cache
+from random import Random
+from typing import Any
+
+import msgspec
+
+from phalanx.config import default_config, profile_of
+from phalanx.engine.engine import Engine
+from phalanx.framework import ApiError, CycleState, Extender, Gang, Handle, Plugin, Status
+from phalanx.framework.ports import Manifest
+from phalanx.framework.profile import Profile
+from phalanx.framework.shared import Shared
+from phalanx.model import PODS, Pod, object_key
+from phalanx.testing.fakes import Address, RecordedEvents, RecordingClient, kind_name
+
+EPOCH = 1_800_000_000.0
+# A job that is still waiting after this many quiet turns of the loop waits for the test.
+_QUIET_TURNS = 8
+
+
+class Harness:
+    """Schedules manifests with `plugins`: names or classes, or the default profile if left out.
+
+    `args`, `weights` and `defaults` are those of `phalanx.config.profile_of`. Nothing is placed until
+    `run` or `advance` is called. An exception in a plugin is raised from there, unless `strict` is off.
+    """
+
+    def __init__(
+        self,
+        objects: Iterable[Manifest] = (),
+        plugins: Sequence[str | type[Plugin]] | None = None,
+        *,
+        args: Mapping[str, Mapping[str, Any]] = {},
+        weights: Mapping[str, int] = {},
+        defaults: bool = False,
+        profiles: Sequence[Profile] = (),
+        extenders: Sequence[Extender] = (),
+        seed: int = 0,
+        strict: bool = True,
+    ) -> None:
+        if profiles:
+            self._profiles = profiles
+        elif plugins is None and not args and not weights:
+            self._profiles = _default_profiles()
+        else:
+            self._profiles = [
+                profile_of(plugins or (), args=args, weights=weights, defaults=defaults or plugins is None)
+            ]
+        self._extenders, self._random, self._strict = extenders, Random(seed), strict
+        self.now = EPOCH
+        self.client = RecordingClient(lambda: self.now, self._deliver)
+        self.events = RecordedEvents()
+        self.errors: list[Exception] = []
+        self._refusals: dict[str, Status] = {}
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._loop = asyncio.new_event_loop()
+        weakref.finalize(self, self._loop.close)
+        self._kinds: dict[str, list[Any]] = {}
+        self.add(*objects)
+        self.restart()
+
+    def restart(self) -> None:
+        """Replaces the scheduler, as after a crash: only what is in the objects survives."""
+        _cancel(self._loop, self._jobs)
+        shared = Shared(
+            self.client, self.events, self._random, self.errors.append, self._extenders, now=self.now
+        )
+        self.engine = Engine(self._profiles, shared, self)
+        self.snapshot, self.nominator, self.waiting_pods = (
+            shared.cache.snapshot,
+            shared.nominator,
+            shared.waiting_pods,
+        )
+        self.framework = next(iter(shared.frameworks.values()))
+        self._kinds = {}
+        for kind in self.engine.kinds:
+            self._kinds.setdefault(kind_name(kind), []).append(kind)
+        for address, manifest in self.client.objects.items():
+            self._deliver(address, manifest)
+        self.engine.start()
+        self.sync()
+
+    @property
+    def handle(self) -> Handle:
+        return self.framework.handle
+
+    def plugin(self, name: str) -> Plugin:
+        return self.framework.plugins[name]
+
+    def add(self, *manifests: Manifest) -> None:
+        """Adds or replaces objects."""
+        for manifest in manifests:
+            self.client.store(manifest)
+
+    def patch(self, kind: str, name: str, patch: Manifest, namespace: str | None = None) -> None:
+        self.client.change(self._address(kind, name, namespace), patch)
+
+    def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
+        self.client.remove(self._address(kind, name, namespace))
+
+    def finish_deletions(self) -> None:
+        """Plays the kubelet: terminating pods go."""
+        for address, manifest in list(self.client.objects.items()):
+            if "deletionTimestamp" in manifest["metadata"]:
+                self.client.remove(address)
+
+    def sync(self) -> None:
+        """Lets the scheduler see every change so far, and place nothing."""
+        while self.engine.inbox.items:
+            self.engine.step(self.now)
+        self._raise_errors()
+
+    def run(self) -> dict[str, str]:
+        """Schedules until nothing more happens at this moment. Returns `placements()`."""
+        self._loop.run_until_complete(self._settle())
+        self._raise_errors()
+        return self.placements()
+
+    def advance(self, seconds: float) -> dict[str, str]:
+        """Like `run`, while time passes."""
+        end = self.now + seconds
+        self.run()
+        while self.now < end:
+            self.now = min(max(self.engine.next_due, self.now + 0.001), end)
+            self.run()
+        return self.placements()
+
+    def pods(self, namespace: str | None = None) -> list[Manifest]:
+        wanted = kind_name(PODS)
+        return [
+            each for at, each in self.client.objects.items() if at[0] == wanted and namespace in (None, at[1])
+        ]
+
+    def placements(self) -> dict[str, str]:
+        """The node of each pod that has one, by the pod's name."""
+        return {
+            pod["metadata"]["name"]: pod["spec"]["nodeName"]
+            for pod in self.pods()
+            if pod["spec"].get("nodeName")
+        }
+
+    def pod(self, name: str, namespace: str | None = None) -> Pod:
+        """As plugins see it."""
+        return decode(self.client.find(self._address("Pod", name, namespace)))
+
+    def is_gone(self, name: str, namespace: str | None = None) -> bool:
+        """Whether the pod has been deleted, or is terminating."""
+        named = (pod["metadata"] for pod in self.pods(namespace) if pod["metadata"]["name"] == name)
+        return all("deletionTimestamp" in metadata for metadata in named)
+
+    def nominated_node(self, name: str, namespace: str | None = None) -> str:
+        return self.nominator.node_of(self.pod(name, namespace))
+
+    def why(self, name: str, namespace: str | None = None) -> Status:
+        """What the pod was last told."""
+        return self._refusals[self.pod(name, namespace).uid]
+
+    def feasible(self, manifest: Manifest) -> list[str]:
+        """The sorted names of the nodes where a pod would pass the filters."""
+        self.sync()
+        return sorted(node.name for node in self.framework.feasible(CycleState(), decode(manifest)))
+
+    def scores(self, manifest: Manifest, plugin: str | None = None) -> dict[str, int]:
+        """The weighted score of each feasible node: one plugin's, or the total."""
+        self.sync()
+        state, pod = CycleState(), decode(manifest)
+        nodes = self.framework.feasible(state, pod)
+        self.handle.run_pre_score(state, pod, nodes)
+        parts = [
+            each for name, each in self.handle.run_score(state, pod, nodes).items() if plugin in (None, name)
+        ]
+        return {node.name: sum(int(part[index]) for part in parts) for index, node in enumerate(nodes)}
+
+    # The engine's Host.
+
+    def spawn(self, job: Coroutine[Any, Any, None]) -> None:
+        self._jobs.add(self._loop.create_task(job))
+
+    def wake(self) -> None:
+        """`run` looks for work by itself."""
+
+    def refused(self, pods: Collection[Pod], status: Status, gang: Gang | None) -> None:
+        for pod in pods:
+            self._refusals[pod.uid] = status
+            address = kind_name(PODS), pod.namespace, pod.name
+            if address in self.client.objects and (node := self.nominator.node_of(pod)) != pod.nominated_node:
+                self.client.change(address, {"status": {"nominatedNodeName": node or None}})
+
+    def bound(self, pod: Pod, node_name: str, attempts: int, queued_at: float) -> None:
+        self._refusals.pop(pod.uid, None)
+
+    def preempted(self, victims: int) -> None:
+        """Evictions show in `client.writes`."""
+
+    async def _settle(self) -> None:
+        quiet = 0
+        while quiet < _QUIET_TURNS:
+            quiet += 1
+            while self.engine.step(self.now):
+                quiet = 0
+            if not self._jobs:
+                return
+            await asyncio.sleep(0)
+            for job in [job for job in self._jobs if job.done()]:
+                self._jobs.remove(job)
+                job.result()
+
+    def _deliver(self, address: Address, manifest: Manifest | None) -> None:
+        for kind in self._kinds.get(address[0], ()):
+            if manifest is None:
+                self.engine.delete(kind, object_key(*address[1:]))
+            else:
+                self.engine.put(kind, kind.decode(msgspec.json.encode(manifest)))
+
+    def _address(self, kind: str, name: str, namespace: str | None) -> Address:
+        for address in self.client.objects:
+            if (
+                address[2] == name
+                and namespace in (None, address[1])
+                and f"/{address[0]}".endswith(f"/{kind}")
+            ):
+                return address
+        raise KeyError(f"there is no {kind} {name}")
+
+    def _raise_errors(self) -> None:
+        if self._strict:
+            for error in self.errors:
+                if not isinstance(error.__cause__ or error, ApiError):
+                    raise error
+
+
+def decode(manifest: Manifest) -> Pod:
+    """A pod's manifest as plugins see it. One without a UID is given its name for one."""
+    metadata = {"uid": manifest["metadata"]["name"]} | manifest["metadata"]
+    return PODS.decode(msgspec.json.encode(manifest | {"metadata": metadata}))
+
+
+@cache
+def _default_profiles() -> Sequence[Profile]:
+    return default_config().profiles
+
+
+def _cancel(loop: asyncio.AbstractEventLoop, jobs: set[asyncio.Task[None]]) -> None:
+    for job in jobs:
+        job.cancel()
+    if jobs:
+        loop.run_until_complete(asyncio.wait(jobs))
+    jobs.clear()
