@@ -140,7 +140,8 @@ class Victims:
             is_essential = prey is not None and lost[pod.group] > prey.spare
             if not (prey and is_essential and prey.cost is None):
                 ranked.append((-pod.spec.priority, not is_essential, pod))
-        return [pod for _, _, pod in sorted(ranked[::-1], key=lambda entry: entry[:2])]
+        ranked.reverse()
+        return [pod for _, _, pod in sorted(ranked, key=lambda entry: entry[:2])]
 
     def _prey_of(self, pod: Pod) -> _Prey | None:
         """The gang that this pod is a working member of."""
