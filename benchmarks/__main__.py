@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import multiprocessing
 import os
 import platform
 from pathlib import Path
@@ -9,9 +10,10 @@ from pathlib import Path
 from rich.console import Console
 
 from benchmarks import end_to_end
+from benchmarks.engine import ENGINE_ROWS
 from benchmarks.report import Result
-from benchmarks.schedulers import SCHEDULERS
-from benchmarks.workloads import NODES, WORKLOADS
+from benchmarks.schedulers import SCHEDULERS, SUBJECT
+from benchmarks.workloads import WORKLOADS, scaled
 
 
 def main() -> None:
@@ -20,8 +22,8 @@ def main() -> None:
     console = Console(highlight=False)
     console.print(machine)
     results = {}
-    for name in options.workload or WORKLOADS:
-        result = _compare(name, options)
+    for name in options.workload or [*WORKLOADS, *ENGINE_ROWS]:
+        result = _compare(name, options) if name in WORKLOADS else _measure_engine(name, options)
         console.print(result.as_table())
         results[name] = result.as_json()
         if options.json:  # After each workload, so that a later failure loses nothing.
@@ -31,7 +33,7 @@ def main() -> None:
 
 def _compare(name: str, options: argparse.Namespace) -> Result:
     workload = WORKLOADS[name]
-    pods, nodes = (end_to_end.scaled(count, options.scale) for count in (workload.pods, NODES))
+    pods, nodes = (scaled(count, options.scale) for count in (workload.pods, workload.nodes))
     result = Result(f"{workload.description}: {pods:,} pods, {nodes:,} nodes")
     # Schedulers take turns, so that a drift in the machine's speed reaches both.
     for repeat in range(1, options.repeats + 1):
@@ -42,12 +44,19 @@ def _compare(name: str, options: argparse.Namespace) -> Result:
     return result
 
 
+def _measure_engine(name: str, options: argparse.Namespace) -> Result:
+    row = ENGINE_ROWS[name]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        runs = [pool.apply(row.run, [options.scale]) for _ in range(options.repeats)]
+    return Result(row.description, {SUBJECT: runs})
+
+
 def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Time Phalanx and kube-scheduler, each on a fresh sandbox."
     )
     several = "may be repeated (default: all)"
-    parser.add_argument("-w", "--workload", action="append", choices=WORKLOADS, help=several)
+    parser.add_argument("-w", "--workload", action="append", choices=[*WORKLOADS, *ENGINE_ROWS], help=several)
     parser.add_argument("-s", "--scheduler", action="append", choices=SCHEDULERS, help=several)
     parser.add_argument("--scale", type=float, default=1, help="multiplies nodes and pods (default: 1)")
     parser.add_argument("--repeats", type=int, default=1, help="runs to take the median of (default: 1)")

@@ -8,7 +8,7 @@ from benchmarks.objects import make_cluster_node
 from benchmarks.report import Figures
 from benchmarks.schedulers import Scheduler
 from benchmarks.verify import placement_faults
-from benchmarks.workloads import NODES, Workload
+from benchmarks.workloads import Workload, scaled
 from phalanx.testing.builders import Manifest
 from phalanx.testing.sandbox import Sandbox
 
@@ -20,20 +20,17 @@ _PAUSE_SECONDS = 0.02
 def run(workload: Workload, scheduler: Scheduler, scale: float) -> Figures:
     count = scaled(workload.pods, scale)
     with Sandbox(kubelet=False) as sandbox:
-        nodes = sandbox.client.create(*map(make_cluster_node, range(scaled(NODES, scale))))
+        nodes = sandbox.client.create(*map(make_cluster_node, range(scaled(workload.nodes, scale))))
+        background = sandbox.client.create(*workload.background(count, scheduler.scheduler_name))
+        never_fit = {each["metadata"]["name"] for each in background if not each["spec"].get("nodeName")}
         if workload.one_at_a_time:
             pods = workload.build(_WARM_UP_PODS + count, scheduler.scheduler_name)
             figures = _time_each_pod(sandbox, scheduler, pods)
         else:
             figures = _time_backlog(sandbox, scheduler, workload.build(count, scheduler.scheduler_name))
-        if faults := placement_faults(nodes, sandbox.client.list("Pod")):
+        if faults := placement_faults(nodes, sandbox.client.list("Pod"), never_fit):
             raise RuntimeError(f"{len(faults)} placement faults, such as: {'; '.join(faults[:5])}")
     return figures
-
-
-def scaled(count: int, scale: float) -> int:
-    """At least 5, so that every zone has a node."""
-    return max(5, round(count * scale))
 
 
 def _time_backlog(sandbox: Sandbox, scheduler: Scheduler, manifests: list[Manifest]) -> Figures:

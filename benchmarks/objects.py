@@ -2,6 +2,7 @@
 
 import random
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from phalanx.testing.builders import Manifest, make_node, make_pod
@@ -12,11 +13,26 @@ ZONES = ("zone-a", "zone-b", "zone-c", "zone-d", "zone-e")
 _INDEX_KEY = "batch.kubernetes.io/job-completion-index"
 _SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 _NAMESPACE_FILE = {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}
+_MOMENT = "2026-01-01T00:00:00Z"
+_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
+_DEFAULT_TOLERATIONS = [
+    {
+        "key": f"node.kubernetes.io/{state}",
+        "operator": "Exists",
+        "effect": "NoExecute",
+        "tolerationSeconds": 300,
+    }
+    for state in ("not-ready", "unreachable")
+]
 _TOKEN_SOURCES = [
     {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
     {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
     {"downwardAPI": {"items": [_NAMESPACE_FILE]}},
 ]
+
+
+def node_name(index: int) -> str:
+    return f"node-{index:05}"
 
 
 def make_cluster_node(index: int) -> Manifest:
@@ -27,10 +43,10 @@ def make_cluster_node(index: int) -> Manifest:
         "kubernetes.io/os": "linux",
         "node.kubernetes.io/instance-type": "gpu-8x",
     }
-    return make_node(f"node-{index:05}", gpus=8, labels=labels)
+    return make_node(node_name(index), gpus=8, labels=labels)
 
 
-def make_job_pod(job: str, index: int, **pod: Any) -> Manifest:
+def make_job_pod(job: str, index: int, labels: Mapping[str, str] = {}, **pod: Any) -> Manifest:
     """What the Job controller and admission make for one index of an Indexed Job. Takes make_pod's keywords.
 
     Names sort in index order.
@@ -47,6 +63,7 @@ def make_job_pod(job: str, index: int, **pod: Any) -> Manifest:
             "batch.kubernetes.io/job-name": job,
             "controller-uid": job_uid,
             "job-name": job,
+            **labels,
         },
         annotations={_INDEX_KEY: str(index)},
         hostname=f"{job}-{index}",
@@ -65,3 +82,34 @@ def make_job_pod(job: str, index: int, **pod: Any) -> Manifest:
         ],
     }
     return manifest
+
+
+def make_running_pod(index: int, node: str) -> Manifest:
+    """A Job's pod as the kubelet reports it. Every ten pods have a template of their own."""
+    job = index // 10
+    requests = {"cpu": f"{100 + job % 900}m", "memory": f"{128 + job % 2000}Mi"}
+    pod = make_job_pod(
+        f"training-run-{job}",
+        index % 10,
+        labels={"app.kubernetes.io/name": f"model-{job % 500}", "team": f"team-{job % 40}"},
+        scheduler="default-scheduler",
+        node=node,
+        requests=requests,
+        limits=requests,
+        image=f"registry.example/research/trainer:build-{job}",
+        tolerations=_DEFAULT_TOLERATIONS,
+    )
+    pod["metadata"]["annotations"] |= {
+        "cni.example/container-id": f"{index:064x}",
+        "cni.example/pod-ip": f"10.{index >> 16}.{index >> 8 & 255}.{index & 255}/32",
+    }
+    pod["metadata"]["creationTimestamp"] = _MOMENT
+    container = {"name": "main", "allocatedResources": requests, "resources": {"requests": requests}}
+    conditions = [{"type": kind, "status": "True", "lastTransitionTime": _MOMENT} for kind in _CONDITIONS]
+    status = {
+        "phase": "Running",
+        "startTime": _MOMENT,
+        "conditions": conditions,
+        "containerStatuses": [container],
+    }
+    return pod | {"status": status}

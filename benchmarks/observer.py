@@ -18,7 +18,7 @@ _AS_TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
 
 
 def wait_for_backlog(client: Client, scheduler: Process, pods: list[str]) -> None:
-    """Return as soon as no pod is unbound.
+    """Return as soon as none of these pods is unbound.
 
     A watch of all pods would cost the server and us about as much as the binds do. So we watch the one pod
     likely to be bound last, then ask which are left, and repeat. That list is short, and the last is empty.
@@ -26,7 +26,7 @@ def wait_for_backlog(client: Client, scheduler: Process, pods: list[str]) -> Non
     while pods:
         last = max(pods)
         wait_for_bind(watch_binds(client, scheduler, f"metadata.name={last}"), last)
-        pods = _unbound_pods(client)
+        pods = sorted(set(pods).intersection(_unbound_pods(client)))
 
 
 def watch_binds(client: Client, scheduler: Process, *selectors: str) -> Iterator[Manifest]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from benchmarks.objects import ZONE_LABEL, ZONES, make_job_pod
+from benchmarks.objects import ZONE_LABEL, ZONES, make_job_pod, node_name
 from phalanx.testing.builders import Manifest, make_pod_group
 
 NODES = 5000
@@ -16,6 +17,14 @@ class Workload:
     pods: int
     build: Callable[[int, str], list[Manifest]]  # From a pod count and a scheduler's name.
     one_at_a_time: bool = False  # Otherwise the pods are a backlog that waits for the scheduler to start.
+    nodes: int = NODES
+    background: Callable[[int, str], list[Manifest]] = lambda count, scheduler: []
+    """Made before the pods, from the same arguments, and not waited for."""
+
+
+def scaled(count: int, scale: float) -> int:
+    """At least 5, so that every zone has a node."""
+    return max(5, round(count * scale))
 
 
 def equal_pods(count: int, scheduler: str) -> list[Manifest]:
@@ -36,14 +45,85 @@ def different_pods(count: int, scheduler: str) -> list[Manifest]:
     ]
 
 
-def gpu_gangs(size: int, count: int, scheduler: str) -> list[Manifest]:
+def gpu_gangs(size: int, count: int, scheduler: str, gpus: int = 1, **pod: Any) -> list[Manifest]:
     """The last gang is smaller if `size` does not divide `count`."""
     sizes = {f"gang-{first // size:05}": min(size, count - first) for first in range(0, count, size)}
     return [make_pod_group(gang, members) for gang, members in sizes.items()] + [
-        make_job_pod(gang, i, scheduler=scheduler, group=gang, gpus=1, cpu="2", memory="8Gi")
+        make_job_pod(gang, i, scheduler=scheduler, group=gang, gpus=gpus, cpu="2", memory="8Gi", **pod)
         for gang, members in sizes.items()
         for i in range(members)
     ]
+
+
+def spread_pods(count: int, scheduler: str) -> list[Manifest]:
+    selector = {"matchLabels": {"job-name": "spread"}}
+    rule = {
+        "maxSkew": 1,
+        "topologyKey": ZONE_LABEL,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": selector,
+    }
+    return [
+        make_job_pod(
+            "spread", i, scheduler=scheduler, cpu="500m", memory="1Gi", topologySpreadConstraints=[rule]
+        )
+        for i in range(count)
+    ]
+
+
+def app_pod(job: str, index: int, apps: int, scheduler: str, **pod: Any) -> Manifest:
+    """One of an app whose pods must not share a host, and would like to share a zone. Apps take turns."""
+    labels = {"app": f"app-{index % apps}"}
+    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}
+    near = {"weight": 50, "podAffinityTerm": apart | {"topologyKey": ZONE_LABEL}}
+    affinity = {
+        "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]},
+        "podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [near]},
+    }
+    return make_job_pod(
+        job, index, labels, scheduler=scheduler, cpu="500m", memory="1Gi", affinity=affinity, **pod
+    )
+
+
+def affinity_pods(count: int, scheduler: str, apps: int = 50) -> list[Manifest]:
+    return [app_pod("apps", i, apps, scheduler) for i in range(count)]
+
+
+def preemptors(count: int, scheduler: str) -> list[Manifest]:
+    return [make_job_pod("urgent", i, scheduler=scheduler, cpu="24", priority=100) for i in range(count)]
+
+
+def cpu_hogs(nodes: int, scheduler: str) -> list[Manifest]:
+    """Four fill a node. With no grace period they go without a kubelet, which would compete for the cores."""
+    return [
+        make_job_pod(
+            "hog", i, scheduler=scheduler, cpu="8", node=node_name(i // 4), terminationGracePeriodSeconds=0
+        )
+        for i in range(4 * nodes)
+    ]
+
+
+def lone_gpu_hogs(nodes: int) -> list[Manifest]:
+    return [make_job_pod("hog", i, gpus=2, node=node_name(i // 4), phase="Running") for i in range(4 * nodes)]
+
+
+def ganged_gpu_hogs(nodes: int) -> list[Manifest]:
+    """Gangs of 8, each on two nodes."""
+    return [make_pod_group(f"hog-{i}", 8) for i in range((nodes + 1) // 2)] + [
+        make_job_pod(
+            f"hog-{i // 8}", i, group=f"hog-{i // 8}", gpus=2, node=node_name(i // 4), phase="Running"
+        )
+        for i in range(4 * nodes)
+    ]
+
+
+def impossible_pods(count: int, scheduler: str) -> list[Manifest]:
+    return [make_job_pod("big", i, scheduler=scheduler, cpu="64") for i in range(count)]
+
+
+def blocked_gangs(count: int, scheduler: str) -> list[Manifest]:
+    """One gang of 2 for every ten pods."""
+    return gpu_gangs(2, count // 5, scheduler, gpus=16)
 
 
 WORKLOADS = {
@@ -51,5 +131,16 @@ WORKLOADS = {
     "different": Workload("all different requests, zone selectors", 5000, different_pods),
     "gangs-8": Workload("GPU pods in gangs of 8", 5000, partial(gpu_gangs, 8)),
     "gangs-1000": Workload("GPU pods in gangs of 1,000", 5000, partial(gpu_gangs, 1000)),
+    "spread": Workload("a hard zone spread", 5000, spread_pods),
+    "affinity": Workload("50 apps with host anti-affinity and preferred zone affinity", 5000, affinity_pods),
+    "preemption": Workload(
+        "preemptors with 3 victims each", 1000, preemptors, nodes=1000, background=cpu_hogs
+    ),
+    "behind": Workload(
+        "equal pods behind as many that can never fit", 10_000, equal_pods, background=impossible_pods
+    ),
+    "blocked": Workload(
+        "equal pods behind 1,000 blocked gangs", 10_000, equal_pods, background=blocked_gangs
+    ),
     "latency": Workload("one pod at a time", 200, equal_pods, one_at_a_time=True),
 }

@@ -1,0 +1,106 @@
+"""The engine with nothing behind it: every write succeeds at once, and nothing is decoded while timing."""
+
+import time
+from collections.abc import Collection, Coroutine, Iterable, Mapping
+from contextlib import suppress
+from itertools import count
+from random import Random
+from typing import Any
+
+import msgspec
+
+from benchmarks.objects import make_cluster_node
+from phalanx.config import default_config
+from phalanx.engine.engine import Engine
+from phalanx.framework import Gang, Status
+from phalanx.framework.shared import Shared
+from phalanx.model import NODES, POD_GROUPS, PODS, AnyKind, Object, Pod
+from phalanx.operator.memory import freeze_survivors, tune_collector
+from phalanx.testing.builders import Manifest
+from phalanx.testing.fakes import RecordedEvents, RecordingClient
+
+_KINDS: dict[str, AnyKind] = {"Node": NODES, "Pod": PODS, "PodGroup": POD_GROUPS}
+_serials = count(1)
+
+Decoded = list[tuple[AnyKind, Object]]
+
+
+def decoded(manifests: Iterable[Manifest]) -> Decoded:
+    objects = []
+    for manifest in manifests:
+        serial, kind = next(_serials), _KINDS[manifest["kind"]]
+        manifest["metadata"] |= {
+            "uid": f"{serial:08x}-0000-4000-8000-{serial:012x}",
+            "resourceVersion": str(serial),
+        }
+        objects.append((kind, kind.decode(msgspec.json.encode(manifest))))
+    return objects
+
+
+class _Client(RecordingClient):
+    evictions = 0
+
+    async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
+        pass
+
+    async def evict(self, pod: Pod, reason: str, message: str) -> None:
+        self.evictions += 1
+
+
+class Rig:
+    """The default profile on a cluster of standard nodes, with the collector set as `phalanx run` sets it."""
+
+    def __init__(self, nodes: int, running: Iterable[Manifest] = ()) -> None:
+        tune_collector()
+        self.now = 0.0
+        self.binds: list[tuple[Pod, str]] = []
+        self.client = _Client(lambda: self.now, lambda address, manifest: None)
+        self.shared = Shared(self.client, RecordedEvents(), Random(0), self._fail)
+        self.engine = Engine(default_config().profiles, self.shared, self)
+        self.take(decoded([*map(make_cluster_node, range(nodes))]))
+        self.take(decoded(running))
+        self.engine.start()
+        self.settle()
+        freeze_survivors()
+
+    def take(self, objects: Decoded) -> float:
+        """CPU seconds from the objects' arrival until the engine has nothing left to do."""
+        start = time.process_time()
+        for kind, each in objects:
+            self.engine.put(kind, each)
+        self.settle()
+        return time.process_time() - start
+
+    def place(self, manifests: Iterable[Manifest]) -> float:
+        """Like `take`, for pods that must all be bound."""
+        objects, before = decoded(manifests), len(self.binds)
+        seconds = self.take(objects)
+        if missing := sum(kind is PODS for kind, _ in objects) - (len(self.binds) - before):
+            raise RuntimeError(f"{missing} pods were not bound")
+        return seconds
+
+    def settle(self) -> None:
+        step, now = self.engine.step, self.now
+        while step(now):
+            pass
+
+    def spawn(self, job: Coroutine[Any, Any, None]) -> None:
+        with suppress(StopIteration):
+            job.send(None)
+            raise RuntimeError("a job waited for I/O")
+
+    def wake(self) -> None:
+        pass
+
+    def refused(self, pods: Collection[Pod], status: Status, gang: Gang | None) -> None:
+        pass
+
+    def bound(self, pod: Pod, node_name: str, attempts: int, queued_at: float) -> None:
+        self.binds.append((pod, node_name))
+
+    def preempted(self, victims: int) -> None:
+        pass
+
+    @staticmethod
+    def _fail(error: Exception) -> None:
+        raise error
