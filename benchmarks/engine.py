@@ -36,6 +36,14 @@ def _placements(scale: float) -> Figures:
     ):
         count = scaled(pods, scale)
         figures[f"{name}_pods_per_second"] = count / Rig(scaled(NODES, scale)).place(build(count, _NAME))
+    # Like nodes share their answers, so this is the other extreme.
+    nodes, count = scaled(NODES, scale), scaled(20_000, scale)
+    uneven = Rig(
+        nodes, (make_job_pod("load", i, memory=f"{i + 1}Mi", node=node_name(i)) for i in range(nodes))
+    )
+    figures["equal_pods_per_second,_no_two_nodes_alike"] = count / uneven.place(
+        workloads.equal_pods(count, _NAME)
+    )
     return figures
 
 
@@ -75,15 +83,14 @@ def _growth(scale: float) -> Figures:
 
 
 def _blocked(scale: float) -> Figures:
-    """Pods come and go at 1,000 a second, and every departure is a reason to look at the gangs again."""
+    """Every GPU is taken and gangs wait for some, while CPU pods come and go at 1,000 a second."""
 
     def seconds(gangs: int) -> float:
-        rig, batch = Rig(scaled(NODES, scale)), scaled(1000, scale)
-        rig.take(decoded(workloads.gpu_gangs(8, 8 * gangs, _NAME, gpus=16)))
+        nodes, batch = scaled(NODES, scale), scaled(1000, scale)
+        rig = Rig(nodes, workloads.lone_gpu_hogs(nodes))
+        rig.take(decoded(workloads.gpu_gangs(8, 8 * gangs, _NAME)))
         total = 0.0
-        for second in range(2 * _ROUNDS):
-            if second == _ROUNDS:  # By now their backoff is at its longest.
-                total = 0.0
+        for second in range(_ROUNDS):
             rig.now += 1
             for pod, _ in rig.binds:
                 rig.engine.delete(PODS, pod.key)

@@ -30,7 +30,7 @@ class BalancedAllocationArgs(Args, frozen=True):
 
 class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
     args: BalancedAllocationArgs
-    depends_on = Depends.NODE_AND_AMOUNTS
+    depends_on = Depends.AMOUNTS
 
     def setup(self) -> None:
         self._resources = [resource.name for resource in self.args.resources or CPU_AND_MEMORY]

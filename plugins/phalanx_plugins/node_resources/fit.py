@@ -1,8 +1,24 @@
 """A pod fits where its requests do, and is scored by how full it leaves the node."""
 
+from collections.abc import Collection, Iterable
+from functools import reduce
+from operator import add
+
 import numpy as np
 
-from phalanx.framework import Args, Change, CycleState, Depends, FilterPlugin, Ints, Mask, Nodes, ScorePlugin
+from phalanx.framework import (
+    Args,
+    Change,
+    CycleState,
+    Depends,
+    FilterPlugin,
+    Freed,
+    Ints,
+    Mask,
+    Nodes,
+    ScorePlugin,
+    Wake,
+)
 from phalanx.model import POD_SLOTS, Amounts, Pod, Requests, is_extended
 from phalanx_plugins.node_resources.strategies import ScoringStrategy
 from phalanx_plugins.node_resources.weights import CPU_AND_MEMORY, counts_in_score
@@ -21,7 +37,7 @@ class NodeResourcesFitArgs(Args, frozen=True):
 
 class NodeResourcesFit(FilterPlugin, ScorePlugin):
     args: NodeResourcesFitArgs
-    depends_on = Depends.NODE_AND_AMOUNTS
+    depends_on = Depends.AMOUNTS
     wakes_on = frozenset({Change.NODE_ADDED, Change.NODE_ALLOCATABLE, Change.POD_REMOVED, Change.POD_RESIZED})
 
     def setup(self) -> None:
@@ -36,11 +52,11 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
     score_key = filter_key
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Mask]:
-        return {
-            "Too many pods" if resource == POD_SLOTS else f"Insufficient {resource}": nodes.free(resource)
-            < amount
-            for resource, amount in self._checked(pod).items()
-        }
+        return {_shortage(name): nodes.free(name) < amount for name, amount in self._checked(pod).items()}
+
+    def wakes_for(self, pod: Pod, reasons: Collection[str]) -> Iterable[Wake]:
+        short = (Freed(name) for name in pod.spec.requests.amounts if _shortage(name) in reasons)
+        return {*(self.wakes_on - {Change.POD_REMOVED}), *short}
 
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         too_small = nodes.full(False)
@@ -51,28 +67,27 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         requests = pod.spec.requests
-        total, weights = np.zeros((2, len(nodes)), np.int64)
+        ratings, weights = [], []
         for resource, weight in self._weights:
-            if not counts_in_score(resource, requests.amounts):
-                continue
-            amount = requests.scored.get(resource) or requests.amounts.get(resource, 0)
-            capacity = nodes.allocatable(resource)
-            used = np.minimum(nodes.scored(resource) + amount, capacity)
-            rating = self._rate(used, np.maximum(capacity, 1))
-            # A resource that the node lacks drops out, weight and all; under a shape, so does a zero.
-            counted = np.sign(capacity * rating if self._follows_shape else capacity) * weight
-            total += rating * counted
-            weights += counted
-        if self._follows_shape:
-            total += weights // 2
-        return total // np.maximum(weights, 1)
+            if counts_in_score(resource, requests.amounts):
+                amount = requests.scored.get(resource) or requests.amounts.get(resource, 0)
+                capacity = nodes.allocatable(resource)
+                rating = self._rate(
+                    np.minimum(nodes.scored(resource) + amount, capacity), np.maximum(capacity, 1)
+                )
+                # A resource that the node lacks drops out, weight and all; under a shape, so does a zero.
+                counted = np.sign(capacity * rating if self._follows_shape else capacity)
+                weights.append(counted if weight == 1 else counted * weight)
+                ratings.append(rating * weights[-1])
+        if not ratings:
+            return np.zeros(len(nodes), np.int64)
+        total, divisor = reduce(add, ratings), np.maximum(reduce(add, weights), 1)
+        scores: Ints = (total + divisor // 2 if self._follows_shape else total) // divisor
+        return scores
 
     def _checked(self, pod: Pod) -> Amounts:
-        amounts, ignored, groups = (
-            pod.spec.requests.amounts,
-            self.args.ignored_resources,
-            self.args.ignored_resource_groups,
-        )
+        amounts = pod.spec.requests.amounts
+        ignored, groups = self.args.ignored_resources, self.args.ignored_resource_groups
         if not ignored and not groups:
             return amounts
         return {
@@ -80,3 +95,7 @@ class NodeResourcesFit(FilterPlugin, ScorePlugin):
             for resource, amount in amounts.items()
             if not (is_extended(resource) and (resource in ignored or resource.partition("/")[0] in groups))
         }
+
+
+def _shortage(resource: str) -> str:
+    return "Too many pods" if resource == POD_SLOTS else f"Insufficient {resource}"

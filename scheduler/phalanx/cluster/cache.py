@@ -1,9 +1,9 @@
 """What the API server has reported, merged with what this scheduler has done since."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from phalanx.cluster.changes import Change, node_changes, placed_pod_changes
+from phalanx.cluster.changes import Change, Wake, node_changes, placed_pod_changes, removal_of
 from phalanx.cluster.gangs import Gang
 from phalanx.cluster.snapshot import Snapshot
 from phalanx.cluster.store import Store
@@ -26,7 +26,7 @@ class Cache:
         self.assumed: set[str] = set()
         self.evicting: set[str] = set()
         """The pods that this scheduler has begun to evict, until they are gone."""
-        self.on_change: Callable[[Change], None] = lambda change: None
+        self.on_change: Callable[[Sequence[Wake]], None] = lambda changes: None
         self.on_gang_change: list[Callable[[Gang], None]] = []
         self.pods = self.store(PODS)
         self.pods.on_change(self._pod_changed)
@@ -48,14 +48,14 @@ class Cache:
     def assume(self, pod: Pod) -> None:
         """Marks a pod that a committed transaction has placed."""
         self.assumed.add(pod.uid)
-        self.on_change(Change.POD_PLACED)
+        self.on_change((Change.POD_PLACED,))
 
     def forget(self, pod: Pod) -> None:
         placed = self.snapshot.pod(pod.uid)
         if placed is not None and pod.uid in self.assumed:
             self.assumed.remove(pod.uid)
             self.snapshot.remove_pod(placed)
-            self.on_change(Change.POD_REMOVED)
+            self.on_change(removal_of(placed))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         self._update_room(old, new)
@@ -82,14 +82,14 @@ class Cache:
                 self.snapshot.replace_pod(before, after)
                 return
         else:
-            changes = [Change.POD_REMOVED] * (before is not None) + [Change.POD_PLACED] * (after is not None)
+            changes = removal_of(before) if before else []
+            changes += [Change.POD_PLACED] if after else []
         if before is not None:
             self.snapshot.remove_pod(before)
         if after is not None:
             self.snapshot.add_pod(after)
             self.snapshot.table.by_name[after.node_name].revision += 1
-        for change in changes:
-            self.on_change(change)
+        self.on_change(changes)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is not None:
@@ -99,8 +99,7 @@ class Cache:
         elif old is not None:
             self.snapshot.remove_node(old.name)
             changes = [Change.NODE_REMOVED]
-        for change in changes:
-            self.on_change(change)
+        self.on_change(changes)
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old

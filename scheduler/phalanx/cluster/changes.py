@@ -1,8 +1,9 @@
 """The kinds of cluster change that can give a refused pod another chance."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
-from phalanx.model import Node, Pod
+from phalanx.model import AnyKind, Node, Pod
 
 
 class Change(StrEnum):
@@ -22,10 +23,23 @@ class Change(StrEnum):
     """A placed pod's labels changed, or it began to terminate."""
 
 
+class Freed(NamedTuple):
+    """The POD_REMOVED of just those pods that held this resource."""
+
+    resource: str
+
+
+Wake = Change | Freed | AnyKind
+"""A kind stands for any change to an object of that kind."""
+
 NODE_CHANGES = frozenset(change for change in Change if change.name.startswith("NODE"))
 
 
-def node_changes(old: Node, new: Node) -> list[Change]:
+def removal_of(pod: Pod) -> list[Wake]:
+    return [Change.POD_REMOVED, *map(Freed, pod.held.amounts)]
+
+
+def node_changes(old: Node, new: Node) -> list[Wake]:
     differs = {
         Change.NODE_LABELS: old.labels != new.labels,
         Change.NODE_TAINTS: old.taints != new.taints or old.unschedulable != new.unschedulable,
@@ -35,9 +49,9 @@ def node_changes(old: Node, new: Node) -> list[Change]:
     return [change for change, differed in differs.items() if differed]
 
 
-def placed_pod_changes(old: Pod, new: Pod) -> list[Change]:
+def placed_pod_changes(old: Pod, new: Pod) -> list[Wake]:
     """Of one pod that stays on its node."""
-    changes = []
+    changes: list[Wake] = []
     if old.held is not new.held:
         changes.append(Change.POD_RESIZED)
     if old.labels != new.labels or old.terminating != new.terminating:

@@ -25,6 +25,10 @@ class Journal:
         if len(self._rows) > 2 * _KEPT:
             del self._rows[:_KEPT]
 
+    def only_row_since(self, version: int) -> int:
+        """The row, if there has been exactly one change after `version`; otherwise -1."""
+        return self._rows[-1] if self.version - version == 1 else -1
+
     def since(self, version: int, size: int) -> Rows | None:
         """The rows below `size` that changed after `version`, or None if that is no longer known."""
         behind = self.version - version

@@ -49,6 +49,7 @@ class NodeTable:
         else:
             self._forget_images(info.node)
         info.node = node
+        info.amounts_changed()
         self.image_holders.update(node.images.keys())
         self._write_row(info)
 
@@ -71,6 +72,7 @@ class NodeTable:
             requested[resource] = requested.get(resource, 0) + sign * amount
         for resource, amount in pod.held.scored.items():
             scored[resource] = scored.get(resource, 0) + sign * amount
+        info.amounts_changed()
         if info.row >= 0:
             self.requested.write(info.row, requested)
             self.scored.write(info.row, scored)

@@ -1,9 +1,9 @@
 """The scheduler without its I/O: told of changes and of the time, it decides."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
-from phalanx.cluster.changes import Change
+from phalanx.cluster.changes import Wake, removal_of
 from phalanx.engine.binder import Binder
 from phalanx.engine.consulting import Consulting
 from phalanx.engine.cycle import Cycle
@@ -46,7 +46,7 @@ class Engine:
         cache.on_change = self._wake
         cache.on_gang_change.append(intake.gang_changed)
         cache.pods.on_change(self._pod_changed)
-        shared.nominator.on_release = partial(self._wake, Change.POD_REMOVED)
+        shared.nominator.on_release = lambda pod: self._wake(removal_of(pod))
         for profile in profiles:
             Framework(profile, shared)
         for kind, store in cache.stores.items():
@@ -145,7 +145,7 @@ class Engine:
                 self._evictions.pod_gone(old)
 
     def _object_changed(self, kind: AnyKind, old: Object | None, new: Object | None) -> None:
-        self._wake(kind)
+        self._wake((kind,))
 
-    def _wake(self, change: Change | AnyKind) -> None:
-        self._queue.wake(change, self.shared.now)
+    def _wake(self, changes: Sequence[Wake]) -> None:
+        self._queue.wake(changes, self.shared.now)

@@ -2,15 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
 
-from phalanx.cluster.changes import Change
+from phalanx.cluster.changes import Wake
 from phalanx.cluster.selector_index import discard_nested
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.plugin import Wakes
-from phalanx.model import AnyKind
 
 # In case a plugin's wake-up rule misses a change.
 PARKED_AT_MOST = 300.0
@@ -84,9 +83,10 @@ class Queue:
             discard_nested(self._parked, unit.wakes, unit)
         unit.place, unit.ticket = Place.OUT, 0
 
-    def wake(self, change: Change | AnyKind, now: float) -> None:
+    def wake(self, changes: Sequence[Wake], now: float) -> None:
         if self._parked:
-            woken = [unit for wakes, units in self._parked.items() if change in wakes for unit in units]
+            helped = (units for wakes, units in self._parked.items() if not wakes.isdisjoint(changes))
+            woken = [unit for units in helped for unit in units]
             for unit in sorted(woken, key=attrgetter("rank")):
                 self.wake_unit(unit, now)
 

@@ -20,6 +20,8 @@ class Placement:
     framework: Framework
     revision: int
     """Of the node, when the pod was last known to fit there."""
+    nominated: str
+    """The node that had been promised to the pod, if any."""
 
     def unreserve(self) -> None:
         self.framework.unreserve(self.state, self.pod, self.node_name)
@@ -34,30 +36,30 @@ class RefusedError(Exception):
 
 
 class Trial(Transaction):
-    __slots__ = ("_left_a_nomination", "placements", "shared")
+    __slots__ = ("placements", "shared")
 
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared.cache.snapshot)
         self.shared = shared
         self.placements: list[Placement] = []
-        self._left_a_nomination = False
 
     def seat(self, framework: Framework, state: CycleState, pod: Pod, node: NodeInfo) -> None:
         """Takes the room and runs Reserve, so that a gang's next member finds every plugin up to date."""
         nominator = self.shared.nominator
-        if nominator.by_node and (nominated := nominator.take(pod)):
+        nominated = nominator.take(pod) if nominator.by_node else ""
+        if nominated:
             self.on_roll_back(partial(nominator.add, pod, nominated))
-            self._left_a_nomination |= nominated != node.name
         self.place(pod, node.name)
-        self.placements.append(Placement(pod, node.name, state, framework, node.revision))
+        self.placements.append(Placement(pod, node.name, state, framework, node.revision, nominated))
         self.on_roll_back(self._unseat)
         if refusal := framework.reserve(state, pod, node.name):
             raise RefusedError(refusal)
 
     def commit(self) -> None:
         super().commit()
-        if self._left_a_nomination:
-            self.shared.nominator.on_release()
+        for placement in self.placements:
+            if placement.nominated not in ("", placement.node_name):
+                self.shared.nominator.on_release(placement.pod)
 
     def _unseat(self) -> None:
         self.placements.pop().unreserve()

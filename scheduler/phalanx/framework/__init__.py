@@ -1,7 +1,7 @@
 """The plugin API. With `phalanx.model`, this is all that a plugin imports."""
 
 from phalanx.cluster.arrays import Ints, Mask
-from phalanx.cluster.changes import NODE_CHANGES, Change
+from phalanx.cluster.changes import NODE_CHANGES, Change, Freed, Wake
 from phalanx.cluster.facets import Label
 from phalanx.cluster.gangs import Gang, Stage
 from phalanx.cluster.node_info import NodeInfo
@@ -62,6 +62,7 @@ __all__ = [
     "EventRecorder",
     "Extender",
     "FilterPlugin",
+    "Freed",
     "Gang",
     "GangPlugin",
     "Handle",
@@ -96,6 +97,7 @@ __all__ = [
     "Transaction",
     "WaitingPod",
     "WaitingPods",
+    "Wake",
     "node_filter",
     "node_score",
     "scale_to_max",

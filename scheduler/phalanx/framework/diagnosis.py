@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from phalanx.cluster.arrays import Mask
+from phalanx.cluster.changes import Wake
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.framework.status import Code, Status
 
@@ -16,6 +17,8 @@ class Diagnosis:
     reasons: Counter[str] = field(default_factory=Counter)
     """How many nodes each reason holds for. A node counts only under the first plugin that refuses it."""
     plugins: set[str] = field(default_factory=set)
+    wakes: set[Wake] = field(default_factory=set)
+    """What could change the answer."""
     pre_filter: Status | None = None
     """The refusal, if PreFilter turned the pod down for every node."""
 

@@ -1,10 +1,11 @@
 """One Filter plugin, with its cache and the checks on what it returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from phalanx.cluster.arrays import Mask
+from phalanx.cluster.changes import Wake
 from phalanx.cluster.nodes import Nodes
 from phalanx.cluster.table import NodeTable
 from phalanx.framework.diagnosis import Diagnosis
@@ -51,6 +52,12 @@ class FilterStep:
             raise PluginError(self.name, "Filter", error) from error
         return True if result.uniform and not result.values[0] else result.values
 
+    def wakes(self, pod: Pod, reasons: Collection[str]) -> set[Wake]:
+        try:
+            return set(self.plugin.wakes_for(pod, reasons))
+        except Exception as error:
+            raise PluginError(self.name, "Filter", error) from error
+
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         try:
             return self.plugin.unresolvable(state, pod, nodes) | nodes.full(False)
@@ -76,8 +83,11 @@ def explain(
         refused = any_of(reasons.values(), nodes)
         if np.count_nonzero(refused):
             diagnosis.plugins.add(step.name)
-            for reason, mask in reasons.items():
-                diagnosis.reasons[reason] += int(np.count_nonzero(mask))
+            counts = {
+                reason: count for reason, mask in reasons.items() if (count := int(np.count_nonzero(mask)))
+            }
+            diagnosis.reasons.update(counts)
+            diagnosis.wakes |= step.wakes(pod, counts)
             diagnosis.resolvable[nodes.rows] |= refused & ~step.unresolvable(state, pod, nodes)
             nodes = nodes[~refused]
     return nodes

@@ -13,7 +13,7 @@ class Nominator:
         self.by_node: dict[str, dict[str, Pod]] = {}
         """The pods as they would be placed, with `node_name` set."""
         self._node_of: dict[str, str] = {}
-        self.on_release: Callable[[], None] = lambda: None
+        self.on_release: Callable[[Pod], None] = lambda pod: None
 
     def node_of(self, pod: Pod) -> str:
         return self._node_of.get(pod.uid, "")
@@ -35,7 +35,7 @@ class Nominator:
 
     def delete(self, pod: Pod) -> None:
         if self.take(pod):
-            self.on_release()
+            self.on_release(pod)
 
     def take(self, pod: Pod) -> str:
         """Ends the nomination of a pod that is being placed, which frees no room. Returns the node."""

@@ -1,20 +1,20 @@
 """The extension points. A plugin subclasses those it takes part in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from phalanx.cluster.arrays import Ints, Mask
-from phalanx.cluster.changes import Change
+from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.gangs import Gang
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import Status
-from phalanx.model import AnyKind, Pod, PodGroup
+from phalanx.model import Pod, PodGroup
 
 if TYPE_CHECKING:
     from phalanx.framework.diagnosis import Diagnosis
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MAX_SCORE = 100
 
-Wakes = frozenset[Change | AnyKind]
+Wakes = frozenset[Wake]
 
 
 class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -33,6 +33,7 @@ class Depends(Enum):
     """What, apart from the pod, a plugin's answer for a node is made from."""
 
     NODE = "that Node object"
+    AMOUNTS = "what that node offers and the sums of what its pods request, so like nodes share an answer"
     NODE_AND_AMOUNTS = "that Node object and the sums of what its pods request"
     NODE_AND_PODS = "that Node object and the pods on it"
     ALL_NODES = "any Node object"
@@ -96,6 +97,10 @@ class FilterPlugin(Plugin):
     def filter_key(self, pod: Pod) -> Hashable | None:
         """All that `filter` reads of the pod. Pods with equal keys share one result; None shares nothing."""
         return None
+
+    def wakes_for(self, pod: Pod, reasons: Collection[str]) -> Iterable[Wake]:
+        """Narrows `wakes_on` to what could help this pod, given the reasons that held for some node."""
+        return self.wakes_on
 
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         """Of nodes that `filter` refused, those where no eviction would change the answer."""

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic
+from typing import Any, Generic
 
 from phalanx.cluster.journal import Array, Derived
 from phalanx.cluster.nodes import Nodes
@@ -32,6 +32,9 @@ class Results(Generic[Array]):
         self._row_by_row = depends is not Depends.ALL_NODES
         self._journal = table.row_journal if self._reads_pods else table.node_journal
         self._by_key: OrderedDict[Hashable, Result[Array]] = OrderedDict()
+        self._by_amounts: dict[tuple[Hashable, bytes], Any] | None = (
+            {} if depends is Depends.AMOUNTS else None
+        )
         self._last: tuple[Hashable, Result[Array]] | None = None
 
     def get(self, key: Hashable, state: CycleState, pod: Pod) -> Result[Array]:
@@ -46,6 +49,20 @@ class Results(Generic[Array]):
             return result
 
         size = len(table.infos)
+        if result is not None and self._by_amounts is not None:
+            # The usual case in a run of like pods: one of them has just been put on one node.
+            row = journal.only_row_since(result.version)
+            if 0 <= row < size == len(result.values):
+                case = key, table.infos[row].amounts()
+                value = self._by_amounts.get(case)
+                if value is None:
+                    if len(self._by_amounts) == _MAX_KEYS:
+                        self._by_amounts.clear()
+                    value = self._by_amounts[case] = self._evaluate(
+                        state, pod, Nodes(table, slice(row, row + 1))
+                    )[0]
+                result.values[row], result.version = value, journal.version
+                return result
         if result is not None and self._row_by_row:
             result.refresh(journal, size, lambda rows: self._evaluate(state, pod, Nodes(table, rows)))
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from phalanx.cluster.changes import Change
+from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.gangs import Gang
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
@@ -21,7 +21,7 @@ from phalanx.framework.state import CycleState
 from phalanx.framework.status import SKIP, Code, PluginError, Status
 from phalanx.framework.unsupported import unenforced_constraint
 from phalanx.framework.waiting import MAX_PERMIT_WAIT
-from phalanx.model import AnyKind, Pod
+from phalanx.model import Pod
 
 _Answer = TypeVar("_Answer")
 
@@ -101,9 +101,14 @@ class Framework:
         return _advised(nodes, self.shared.advice.get(pod.uid))
 
     def diagnose(self, state: CycleState, pod: Pod) -> Diagnosis:
-        return self.filtering.diagnose(state, pod, self.shared.advice.get(pod.uid))
+        diagnosis = self.filtering.diagnose(state, pod, self.shared.advice.get(pod.uid))
+        if state.refusal is None:
+            diagnosis.wakes |= {Change.NODE_ADDED, *self.wakes_of(name for name, _ in state.only_nodes)}
+        else:
+            diagnosis.wakes |= self.wakes_of(diagnosis.plugins)
+        return diagnosis
 
-    def wakes_of(self, plugins: Iterable[str]) -> set[Change | AnyKind]:
+    def wakes_of(self, plugins: Iterable[str]) -> set[Wake]:
         return {change for name in plugins if name in self.plugins for change in self.plugins[name].wakes_on}
 
     def quorum(self, gang: Gang, queued: int) -> tuple[int | Status, float]:
