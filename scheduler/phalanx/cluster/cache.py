@@ -19,7 +19,8 @@ class Cache:
     There is no expiry, since room must stay charged while a bind may have landed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, on_error: Callable[[Exception], None]) -> None:
+        self._on_error = on_error
         self.snapshot = Snapshot()
         self.stores: dict[AnyKind, Store[Any]] = {}
         self.gangs: dict[GroupRef, Gang] = {}
@@ -35,7 +36,7 @@ class Cache:
             self.store(kind).on_change(self._group_changed)
 
     def store(self, kind: Kind[T]) -> Store[T]:
-        return self.stores.setdefault(kind, Store())
+        return self.stores.setdefault(kind, Store(self._on_error))
 
     def gang_of(self, pod: Pod) -> Gang | None:
         return self.gangs.get(pod.group) if pod.group else None

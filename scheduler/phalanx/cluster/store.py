@@ -10,7 +10,8 @@ from phalanx.model.kinds import T
 class Store(Generic[T]):
     """Like the snapshot, it changes only between cycles."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_error: Callable[[Exception], None]) -> None:
+        self._on_error = on_error
         self._objects: dict[str, T] = {}
         self._handlers: list[Callable[[T | None, T | None], None]] = []
         self.version = 0
@@ -53,4 +54,8 @@ class Store(Generic[T]):
     def _notify(self, old: T | None, new: T | None) -> None:
         self.version += 1
         for handler in self._handlers:
-            handler(old, new)
+            # One plugin's handler must not keep a change from the others.
+            try:
+                handler(old, new)
+            except Exception as error:
+                self._on_error(error)

@@ -8,7 +8,7 @@ from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
 from phalanx.framework.plugin import Depends, FilterPlugin, ScorePlugin
 from phalanx.framework.state import CycleState
-from phalanx.framework.status import Code, Status
+from phalanx.framework.status import SKIP, Code, Status
 from phalanx.model import Pod
 
 _Key = Callable[[Pod], Hashable | None]
@@ -23,7 +23,7 @@ class PerNodeFilter(FilterPlugin):
         refused: dict[str, Mask] = {}
         for index, node in enumerate(nodes):
             status = self.filter_node(state, pod, node)
-            if status is None:
+            if status is None or status is SKIP:
                 continue
             if status.code is Code.ERROR:
                 raise RuntimeError(status.message)

@@ -1,5 +1,6 @@
 """One profile's plugins, built and ready to run."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -69,7 +70,10 @@ class Framework:
     def sort_key(self, pod: Pod) -> tuple[float, ...]:
         for plugin in self._sorters:
             try:
-                return tuple(map(float, plugin.sort_key(pod)))
+                key = tuple(map(float, plugin.sort_key(pod)))
+                if any(map(math.isnan, key)):
+                    raise ValueError("a sort key cannot hold NaN")
+                return key
             except Exception as error:
                 raise PluginError(plugin.name, "QueueSort", error) from error
         return ()
@@ -132,7 +136,7 @@ class Framework:
             remedy = call(plugin, "PostFilter", ask, plugin)
             if remedy is None:
                 continue
-            if not isinstance(remedy, Remedy):
+            if not isinstance(remedy, Remedy) or not isinstance(remedy.retry_after, int | float):
                 raise PluginError(plugin.name, "PostFilter", f"it returned {remedy!r:.80}")
             if remedy.nominate:
                 return remedy

@@ -30,6 +30,9 @@ class Shared:
     """By scheduler name."""
     advice: dict[str, Advice] = field(default_factory=dict)
     """By pod UID."""
-    cache: Cache = field(default_factory=Cache)
+    cache: Cache = field(init=False)
     waiting_pods: WaitingPods = field(default_factory=WaitingPods)
     nominator: Nominator = field(default_factory=Nominator)
+
+    def __post_init__(self) -> None:
+        self.cache = Cache(self.on_error)

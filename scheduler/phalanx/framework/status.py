@@ -25,6 +25,10 @@ class Status(msgspec.Struct, frozen=True):
     plugin: str = ""
     """Filled in by the framework."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.message, str) or not self.timeout >= 0:
+            raise ValueError("a Status needs text for its message, and a time-out of zero or more seconds")
+
     @classmethod
     def unschedulable(cls, message: str) -> "Status":
         return cls(Code.UNSCHEDULABLE, message)
