@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import takewhile
 from typing import Self
 
@@ -40,9 +41,11 @@ class DryRun:
         self._extend = extend
         self._state = state.clone() if extend else state
         self._transaction = Transaction(snapshot)
-        self._overlay = None
-        if extend is None and not any(step.reads_pods for step in steps):
-            self._overlay = self._overlay_with_nominated()
+        self._reads_amounts_only = extend is None and not any(step.reads_pods for step in steps)
+
+    @cached_property
+    def _overlay(self) -> Overlay | None:
+        return self._overlay_with_nominated() if self._reads_amounts_only else None
 
     def __enter__(self) -> Self:
         return self

@@ -142,12 +142,15 @@ class Filtering:
             diagnosis.reasons[f"node(s) didn't satisfy plugin(s) [{' '.join(names)}]"] = int(left_out.sum())
             diagnosis.plugins.update(names)
             nodes = nodes.without(left_out)
-        nodes = explain(self._telling(state, pod), diagnosis, state, pod, nodes)
         if advice is not None:
-            advice.explain(diagnosis, nodes.without(self._taken(state, pod, nodes)))
-        for batch in self.batches(state, self._contested(nodes)):
-            with self.dry_run(state, pod, batch) as run:
-                run.explain(diagnosis)
+            advice.explain(diagnosis, self.feasible(state, pod))
+        # As by kube-scheduler, a node is judged with its nominated pods first.
+        if self._nominator.by_node:
+            for batch in self.batches(state, self._contested(nodes)):
+                with self.dry_run(state, pod, batch) as run:
+                    run.explain(diagnosis)
+            nodes = nodes.without(nodes.named(self._nominator.by_node))
+        explain(self._telling(state, pod), diagnosis, state, pod, nodes)
         return diagnosis
 
     def _taken(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:

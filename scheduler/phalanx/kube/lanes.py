@@ -45,11 +45,13 @@ class Lanes:
         self._turn = 0
         self._backoff = Backoff(0.2, 10)
         self._interval, self._burst, self._free_at = 1 / qps if qps else 0.0, burst, 0.0
+        self.has_backlog: Callable[[], bool] = lambda: False
+        """Whether the engine is working through a backlog, whose binds are about to come."""
         self.dropped: Counter[Lane] = Counter()
 
     @property
     def is_busy(self) -> bool:
-        return self._urgent >= _BUSY
+        return self._urgent >= _BUSY or self.has_backlog()
 
     @property
     def is_empty(self) -> bool:
