@@ -1,5 +1,6 @@
 """Room kept for the part of a group's `minResources` that its pods have not taken yet."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,8 +13,14 @@ class Hold(NamedTuple):
     """An amount, anywhere in the cluster, kept from pods of the same or lower priority."""
 
     gang: Gang
+    group_uid: str
     priority: int
+    can_preempt: bool
+    since: float
     expiry: float
+
+    def stands(self, now: float) -> bool:
+        return now < self.expiry and self.gang.group is not None and self.gang.group.uid == self.group_uid
 
 
 class Holds:
@@ -23,10 +30,13 @@ class Holds:
 
     def against(self, group: GroupRef | None, priority: int, now: float) -> Iterator[tuple[Hold, Amounts]]:
         """The holds that a pod must respect, each with what is left of it."""
+        own = self.by_group.get(group) if group else None
+        # Among equals the earlier hold wins, or two that no longer both fit would block each other.
+        latest = own.since if own and own.gang.live and own.stands(now) else math.inf
         for ref, hold in list(self.by_group.items()):
-            if hold.expiry <= now:
+            if not hold.stands(now):
                 del self.by_group[ref]
-            elif ref != group and hold.priority >= priority:
+            elif ref != group and (hold.priority, -hold.since) >= (priority, -latest):
                 left = self.unclaimed(hold.gang)
                 if not left:
                     del self.by_group[ref]

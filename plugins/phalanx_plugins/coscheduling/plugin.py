@@ -1,6 +1,5 @@
 """Starts the pods of a PodGroup together or not at all."""
 
-from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Annotated
@@ -15,6 +14,7 @@ from phalanx.framework import (
     CycleState,
     Gang,
     GangPlugin,
+    Point,
     PreBindPlugin,
     PreFilterPlugin,
     Stage,
@@ -24,6 +24,8 @@ from phalanx.model import GROUP_KINDS, PODS, Amounts, Pod, PodGroup, start_recor
 from phalanx_plugins.coscheduling.holds import Hold, Holds
 
 _IS_CORDONED = attrgetter("unschedulable")
+
+_Held = list[tuple[Hold, Amounts]]
 
 
 class CoschedulingArgs(Args, frozen=True):
@@ -73,25 +75,24 @@ class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
     def admit(self, gang: Gang, placed: Sequence[Pod]) -> Status | None:
         if gang.started or not (gang.group and gang.group.min_resources):
             return None
-        pod = placed[0]
-        # Members that come later can preempt, so room held by lower priorities counts as theirs.
-        can_preempt = pod.spec.preemption_policy != "Never"
-        lacking, retry_after = self._lacking(pod, self._holds.unclaimed(gang), can_preempt)
+        holds = self._holds_against(placed[0])
+        lacking = self._lacking(placed[0], self._holds.unclaimed(gang), holds)
         if not lacking:
             return None
         message = f"{gang.ref} waits for its minResources: the cluster lacks {', '.join(lacking)}"
-        return Status(Code.UNRESOLVABLE, message, timeout=retry_after)
+        return Status(Code.UNRESOLVABLE, message, timeout=self._until_one_lapses(holds))
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not self._holds.by_group:
             return None
-        held, _ = self._held_against(pod)
+        holds = self._holds_against(pod)
+        held = {name for _, amounts in holds for name in amounts}
         wanted = {name: amount for name, amount in pod.spec.requests.amounts.items() if name in held}
-        lacking, retry_after = self._lacking(pod, wanted, can_preempt=False)
+        lacking = self._lacking(pod, wanted, holds) if wanted else []
         if not lacking:
             return None
         message = f"the free {', '.join(lacking)} is held for the minResources of a PodGroup that is starting"
-        return Status(Code.UNRESOLVABLE, message, timeout=retry_after)
+        return Status(Code.UNRESOLVABLE, message, timeout=self._until_one_lapses(holds))
 
     def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         gang = self.handle.gang_of(pod)
@@ -130,28 +131,33 @@ class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
 
     def _hold(self, gang: Gang, group: PodGroup, pod: Pod, since: float) -> None:
         if group.min_resources:
-            self._holds.by_group[gang.ref] = Hold(gang, pod.priority, since + self.timeout(group))
+            self._holds.by_group[gang.ref] = Hold(
+                gang, group.uid, pod.priority, self._can_preempt(pod), since, since + self.timeout(group)
+            )
 
-    def _held_against(self, pod: Pod) -> tuple[Amounts, float]:
-        """What other groups hold, and in how many seconds the first of those holds lapses."""
-        now, held, waits = self.handle.now, Counter[str](), []
-        for hold, amounts in self._holds.against(pod.group, pod.priority, now):
-            held.update(amounts)
-            waits.append(hold.expiry - now)
-        return held, min(waits, default=0.0)
+    def _holds_against(self, pod: Pod) -> _Held:
+        return list(self._holds.against(pod.group, pod.priority, self.handle.now))
 
-    def _lacking(self, pod: Pod, wanted: Amounts, can_preempt: bool) -> tuple[list[str], float]:
+    def _until_one_lapses(self, holds: _Held) -> float:
+        return min((hold.expiry - self.handle.now for hold, _ in holds), default=0.0)
+
+    def _can_preempt(self, pod: Pod) -> bool:
+        return pod.spec.preemption_policy != "Never" and bool(self.handle.plugins(Point.POST_FILTER))
+
+    def _lacking(self, pod: Pod, wanted: Amounts, holds: _Held) -> list[str]:
         snapshot = self.handle.snapshot
         nodes = snapshot.nodes.without(snapshot.nodes.where(_IS_CORDONED, bool))
-        held, retry_after = self._held_against(pod)
+        # What lower priorities use counts as room, provided that whoever comes last can take it.
+        can_preempt = self._can_preempt(pod) and all(hold.can_preempt for hold, _ in holds)
         lacking = []
         for resource, amount in wanted.items():
             free = nodes.free(resource)
             if can_preempt:
-                free += snapshot.requested_below(pod.priority, resource)[nodes.rows]
-            if sum(free.clip(0).tolist()) - held.get(resource, 0) < amount:
+                free = free + snapshot.requested_below(pod.priority, resource)[nodes.rows]
+            held = sum(amounts.get(resource, 0) for _, amounts in holds)
+            if sum(free.clip(0).tolist()) - held < amount:
                 lacking.append(resource)
-        return sorted(lacking), retry_after
+        return sorted(lacking)
 
     def timeout(self, group: PodGroup) -> float:
         return group.timeout or self.args.permit_waiting_time_seconds

@@ -28,6 +28,11 @@ class Plan:
     def placed(self) -> list[Pod]:
         return [seat.pod.on(seat.node_name) for seat in self._seats]
 
+    @property
+    def late_gang(self) -> Pod | None:
+        """A member of the last gang that fell, if other victims had been chosen before it."""
+        return next((pods[0] for pods in reversed(self._evicted[1:]) if len(pods) > 1), None)
+
     def seat(self, pod: Pod, state: CycleState, node_name: str) -> None:
         self._trial.place(pod, node_name)
         self._seats.append(_Seat(pod, state, node_name))

@@ -1,15 +1,16 @@
 """Evicts pods of lower priority, but only where the pod, or its whole gang, then fits."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
 
 from phalanx.framework import Args, CycleState, Diagnosis, Gang, PostFilterPlugin, Remedy
-from phalanx.model import PODS, Pod, PodSpec
+from phalanx.model import PODS, Pod
 from phalanx_plugins.preemption.budgets import Budgets
 from phalanx_plugins.preemption.candidates import Candidates
+from phalanx_plugins.preemption.gang_plans import GangPlans
 from phalanx_plugins.preemption.plan import Plan
 from phalanx_plugins.preemption.restraint import Restraint
 from phalanx_plugins.preemption.victims import STUCK_AFTER, Choice, Victims, is_doomed, is_stuck
@@ -49,47 +50,17 @@ class DefaultPreemption(PostFilterPlugin):
             self._alone(state, pod, choice, victims.fork())
             for choice in (choices if self.handle.extenders else choices[:1])
         )
-        return self._restrained(pod, best._replace(alternatives=tuple(others)))
+        return self._restrained(pod.uid, best._replace(alternatives=tuple(others)))
 
     def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Remedy:
         if any(pod.spec.preemption_policy == "Never" for pod in pods):
             return _NEVER
         if waiting := self._waiting_for_victims(pods):
             return waiting
-        nominator = self.handle.nominator
-        with self.handle.transaction() as trial:
-            for pod in pods:
-                trial.on_roll_back(partial(nominator.add, pod, nominator.take(pod)))
-            victims = self._victims(pods)
-            plan = Plan(self.handle, victims, trial)
-            if not self._seat_all(plan, victims, pods, needed) or self.handle.admit(gang, plan.placed):
-                return Remedy({}, message="preemption: no eviction would let the whole gang start.")
-            plan.spare_the_needless()
-            return self._restrained(pods[0], plan.remedy())
-
-    def _seat_all(self, plan: Plan, victims: Victims, pods: Sequence[Pod], needed: int) -> bool:
-        """Free room first, then the cheapest victims, and none for members beyond the quorum."""
-        by_spec: dict[PodSpec, Candidates] = {}
-        spare = len(pods) - needed
-        for pod in pods:
-            handle, state = self.handle.serving(pod), CycleState()
-            if node := handle.find_node(state, pod):
-                plan.seat(pod, state, node.name)
-                needed -= 1
-            else:
-                if pod.spec not in by_spec:
-                    diagnosis, enough = handle.diagnose(state, pod), partial(self._enough, needed)
-                    by_spec[pod.spec] = Candidates(handle, victims, state, pod, diagnosis, enough)
-                choice = None if state.refusal else by_spec[pod.spec].best(state, pod)
-                if choice is None:
-                    spare -= 1
-                else:
-                    plan.evict(choice)
-                    plan.seat(pod, state, choice.node_name)
-                    needed -= 1
-            if not needed or spare < 0:
-                break
-        return not needed
+        remedy = GangPlans(self.handle, gang, needed, self._victims(pods), self._enough).best(pods)
+        if remedy is None:
+            return Remedy({}, message="preemption: no eviction would let the whole gang start.")
+        return self._restrained(gang.ref, remedy)
 
     def _alone(self, state: CycleState, pod: Pod, choice: Choice, victims: Victims) -> Remedy:
         with self.handle.transaction() as trial:
@@ -122,9 +93,8 @@ class DefaultPreemption(PostFilterPlugin):
                     )
         return None
 
-    def _restrained(self, pod: Pod, remedy: Remedy) -> Remedy:
+    def _restrained(self, preemptor: Hashable, remedy: Remedy) -> Remedy:
         if remedy.victims:
-            preemptor = pod.group or pod.uid
             if pause := self._restraint.pause(preemptor, self.handle.now):
                 message = "preemption: backing off, because earlier evictions did not let the pod start."
                 return Remedy({}, message=message, retry_after=pause)
@@ -133,4 +103,6 @@ class DefaultPreemption(PostFilterPlugin):
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is not None and not old.node_name and (new is None or new.node_name):
-            self._restraint.forget(old.group or old.uid)
+            self._restraint.forget(old.uid)
+            if old.group:
+                self._restraint.forget(old.group)

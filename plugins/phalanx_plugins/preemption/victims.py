@@ -93,11 +93,12 @@ class Victims:
         doomed = [pod for pod in pods if is_doomed(pod, self._handle)]
         if doomed:
             pods = [pod for pod in pods if pod not in doomed]
+        fatal: set[str] = set()
         if any(pod.group for pod in pods):
-            pods = self._essential_first(pods)
+            pods, fatal = self._essential_first(pods)
         breakers = self._budgets.overdrawn_by(pods, self._spent.copy()) if self._budgets else set()
-        if breakers:
-            pods.sort(key=lambda pod: pod.uid not in breakers)
+        if guarded := breakers | fatal:
+            pods.sort(key=lambda pod: pod.uid not in guarded)
         return Lineup(pods + doomed, breakers)
 
     def choice(self, node: NodeInfo, evicted: list[Pod], lineup: Lineup) -> Choice:
@@ -111,6 +112,12 @@ class Victims:
             cost = cost.plus(self._prey[ref].cost or Cost())
         return Choice(cost, node.name, singles, gangs)
 
+    def whole(self, member: Pod) -> Choice:
+        """The choice of taking this pod's gang, and nothing else."""
+        prey = self._prey_of(member)
+        gangs = [member.group] if prey and member.group else []
+        return Choice((prey and prey.cost) or Cost(), member.node_name, [], gangs)
+
     def take(self, choice: Choice) -> list[list[Pod]]:
         """Commits the plan to a choice. Returns its victims, in sets that go or stay together."""
         sets = [[pod] for pod in choice.pods] + [self._prey[ref].members for ref in choice.gangs]
@@ -122,6 +129,9 @@ class Victims:
         self._budgets.overdrawn_by(fresh, self._spent)
         return sets
 
+    def cost_of(self, pods: Sequence[Pod]) -> Cost:
+        return self._cost(pods, self._budgets.overdrawn_by(pods, self._spent.copy()))
+
     def importance(self, pod: Pod) -> tuple[int, float]:
         return -pod.spec.priority, pod.started or self._now
 
@@ -130,18 +140,23 @@ class Victims:
             return False
         return pod.group is None or pod.group != self._own_group
 
-    def _essential_first(self, pods: list[Pod]) -> list[Pod]:
-        """Within a priority, puts first those without which a gang falls; drops those that must not fall."""
+    def _essential_first(self, pods: list[Pod]) -> tuple[list[Pod], set[str]]:
+        """Within a priority, puts first those without which a gang falls; drops those that must not fall.
+
+        Also returns the UIDs of those whose gang would break a budget in falling.
+        """
         lost: Counter[GroupRef | None] = Counter()
-        ranked = []
+        ranked, fatal = [], set()
         for pod in reversed(pods):
             prey = self._prey_of(pod)
             lost[pod.group] += prey is not None
             is_essential = prey is not None and lost[pod.group] > prey.spare
             if not (prey and is_essential and prey.cost is None):
                 ranked.append((-pod.spec.priority, not is_essential, pod))
+            if prey and is_essential and prey.cost and prey.cost.broken_budgets:
+                fatal.add(pod.uid)
         ranked.reverse()
-        return [pod for _, _, pod in sorted(ranked, key=lambda entry: entry[:2])]
+        return [pod for _, _, pod in sorted(ranked, key=lambda entry: entry[:2])], fatal
 
     def _prey_of(self, pod: Pod) -> _Prey | None:
         """The gang that this pod is a working member of."""
@@ -166,8 +181,7 @@ class Victims:
     def _size_up(self, members: Sequence[Pod], spare: int) -> _Prey:
         if not all(map(self._is_evictable, members)):
             return _Prey(list(members), spare, None)
-        breakers = self._budgets.overdrawn_by(members, self._spent.copy())
-        return _Prey(list(members), spare, self._cost(members, breakers))
+        return _Prey(list(members), spare, self.cost_of(members))
 
     def _cost(self, pods: Iterable[Pod], breakers: set[str]) -> Cost:
         victims = list(pods)

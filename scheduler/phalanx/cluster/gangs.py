@@ -66,11 +66,17 @@ class Gang:
 
     def recall(self) -> None:
         """Takes from the group's status the successes whose pods went before this process saw them."""
-        if self.group is not None:
-            self.retired = max(self.group.status.succeeded - self.counts[Stage.SUCCEEDED], 0)
-            is_fresh = not self.live and not self.counts[Stage.SUCCEEDED] and self.counts[Stage.UNBOUND]
-            if is_fresh and max(self.retired, self.counts[Stage.UNBOUND]) >= self.group.min_member:
+        if self.group is None:
+            return
+        status, minimum = self.group.status, self.group.min_member
+        self.retired = max(status.succeeded - self.counts[Stage.SUCCEEDED], 0)
+        waiting = self.counts[Stage.UNBOUND]
+        if self.retired and waiting and not self.live and not self.counts[Stage.SUCCEEDED]:
+            # Unless it says that the run is over, the status was written with these pods in view.
+            if waiting >= minimum or status.phase in ("Finished", "Completed"):
                 self.retired = 0
+            else:
+                self._owners.update(pod.controller.uid for pod in self.members.values() if pod.controller)
 
     def put(self, pod: Pod) -> None:
         before = self.stages.get(pod.uid)

@@ -1,8 +1,8 @@
 """Placements that stand or fall together, from Permit until they are free to bind."""
 
+import asyncio
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
@@ -31,6 +31,10 @@ class Attempt:
     placements: list[Placement]
     timeout: float = math.inf
     annotations: Mapping[str, str] = field(default_factory=dict)
+    needed: int = 1
+    """How many of its pods the quorum cannot do without."""
+    is_sequel: bool = False
+    """Whether other members of its gang were bound before it."""
     phase: Phase = Phase.PERMIT
     held: int = 0
     """How many of its pods some Permit plugin still holds."""
@@ -38,6 +42,7 @@ class Attempt:
     behind: list[Placement] = field(default_factory=list)
     """Members whose binds wait for those of the members that were refused before."""
     probes: int = 0
+    pre_binding: asyncio.Task[None] | None = None
 
 
 class Clearance:
@@ -76,12 +81,15 @@ class Clearance:
         self._review(attempt)
 
     def refuse(self, attempt: Attempt, pod: Pod, status: Status) -> None:
-        """Calls off an attempt of which nothing has been sent. PreBind is left to return first."""
+        """Calls off an attempt of which nothing has been sent. PreBind is cancelled, and returns first."""
         attempt.refusal = attempt.refusal or (pod, status)
         if attempt.phase in (Phase.PERMIT, Phase.CLEARED):
             self._leave_permit(attempt)
             attempt.phase = Phase.ABORTED
             self._refused(attempt, *attempt.refusal)
+        elif attempt.pre_binding is not None:
+            attempt.pre_binding.cancel()
+            attempt.pre_binding = None
 
     def expire(self, now: float) -> None:
         for attempt in [attempt for attempt, deadline in self.deadlines.items() if deadline <= now]:
@@ -149,8 +157,14 @@ class Clearance:
                 attempt.refusal = attempt.refusal or (placement.pod, status)
                 raise RefusedError(status)
 
-        with suppress(RefusedError):
-            await map_concurrently(pre_bind, due, len(due))
+        attempt.pre_binding = asyncio.current_task()
+        try:
+            if not attempt.refusal:
+                await map_concurrently(pre_bind, due, len(due))
+        except (RefusedError, asyncio.CancelledError):
+            if not attempt.refusal:
+                raise
+        attempt.pre_binding = None
         self._inbox.post(self._finish, attempt)
 
     def _finish(self, attempt: Attempt) -> None:

@@ -105,12 +105,11 @@ class Binder:
                     self._abort(attempt, placement.pod, stale, back_off=False)
                     return
             # If a member is refused again, nothing else has been bound that would have to be released.
-            if probes := [each for each in placements if each.pod.uid in attempt.unit.refused_nodes]:
-                attempt.probes, attempt.behind = (
-                    len(probes),
-                    [each for each in placements if each not in probes],
-                )
-                placements = probes
+            refused = attempt.unit.refused_nodes
+            others = [each for each in placements if each.pod.uid not in refused]
+            if len(others) < attempt.needed:
+                placements = [each for each in placements if each.pod.uid in refused]
+                attempt.probes, attempt.behind = len(placements), others
         attempt.phase = Phase.BINDING
         self._unsent += [(attempt, placement) for placement in placements]
 
@@ -178,7 +177,8 @@ class Binder:
     ) -> None:
         unit, intake = attempt.unit, self._intake
         unit.must_back_off |= back_off
-        unit.last_refusal = status
+        # Only a failure to complete a start can lead to a release: the first failure earns another try.
+        unit.last_refusal = status if back_off and attempt.is_sequel else None
         waiting = []
         for placement in reversed(placements):
             pod = placement.pod

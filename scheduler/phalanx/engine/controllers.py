@@ -45,17 +45,19 @@ async def obstacle_to_release(client: ApiClient, pods: Sequence[Pod]) -> str:
 
 def _survives(job: Manifest, pods: Sequence[Pod]) -> bool:
     spec, status = job.get("spec", {}), job.get("status", {})
+    may_count = False
     for rule in spec.get("podFailurePolicy", {}).get("rules", ()):
         patterns = rule.get("onPodConditions", ())
         disrupted = any(
             p["type"] == "DisruptionTarget" and p.get("status", "True") == "True" for p in patterns
         )
-        if disrupted and rule["action"] == "Ignore":
-            return True
         # The first rule that matches decides, and how the pods will exit is not known.
         if rule["action"] in ("FailJob", "FailIndex"):
             return False
+        may_count |= rule["action"] == "Count"
         if disrupted:
+            if not may_count:
+                return True
             break
     per_index = spec.get("backoffLimitPerIndex")
     if per_index is not None and any(_index_failures(pod) >= per_index for pod in pods):

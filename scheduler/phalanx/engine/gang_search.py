@@ -41,6 +41,10 @@ class GangSearch:
         self._spare = len(pods) - needed
         self.shapes = _in_order(pods, has_spare=self._spare > 0)
         self.pods = [pod for shape in self.shapes for pod in shape]
+        if avoid and self._spare:
+            # A member whose bind was refused must not take the room of one that could make up the quorum.
+            for members in (self.pods, *self.shapes):
+                members.sort(key=lambda pod: pod.uid in avoid)
         self.misses: dict[PodSpec, Miss] = {}
         self.effort = 0
         self._limit = _BASE_EFFORT + _EFFORT_A_MEMBER * len(pods)

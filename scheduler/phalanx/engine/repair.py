@@ -1,4 +1,4 @@
-"""Undoes a gang's start that was interrupted and cannot be completed."""
+"""Records a gang's start, and undoes one that was interrupted and cannot be completed."""
 
 from phalanx.cluster.gangs import Gang, Stage
 from phalanx.engine.controllers import obstacle_to_release
@@ -9,6 +9,17 @@ from phalanx.engine.units import Unit
 from phalanx.framework.ports import ApiError
 from phalanx.framework.shared import Shared
 from phalanx.model import GROUP_KINDS, PodGroup, StartRecord, start_record
+
+
+def start_annotations(gang: Gang, size: int, needed: int, now: float) -> dict[str, str]:
+    """For the Bindings of `size` members. Those that continue a start repeat its record."""
+    if gang.group is None or gang.started:
+        record = unfinished_start(gang)
+    else:
+        unbound = gang.at(Stage.UNBOUND)
+        newest = max(pod.created for pod in unbound)
+        record = StartRecord(gang.group.uid, round(now, 3), size, len(unbound) - needed, newest)
+    return record.annotations() if record else {}
 
 
 def unfinished_start(gang: Gang) -> StartRecord | None:
@@ -43,14 +54,22 @@ class Repair:
 
     def review(self, unit: Unit, gang: Gang, timeout: float, why: str) -> float:
         """For a gang that just failed to get its other members bound. Returns when to look again, or 0."""
-        record = unfinished_start(gang)
-        if record is None or unit.left_incomplete == record.time or unit.victims:
+        group = gang.group
+        if group is None or not gang.live or gang.started >= group.min_member:
             return 0.0
-        left = record.time + timeout - self._shared.now
-        if left <= 0:
+        record = unfinished_start(gang)
+        since = record.time if record else unit.queued_at
+        # Room that is being made for it brings it back here, whether the victims go or not.
+        if unit.left_incomplete == since or any(map(self._shared.nominator.node_of, unit.pods.values())):
+            return 0.0
+        if (left := since + timeout - self._shared.now) > 0:
+            return left
+        if record is None:
+            self._leave(unit, gang, group, since, "the gang may have run", why)
+        else:
             self._queue.hold(unit)
             self._host.spawn(self._ask_controllers(unit, gang, record, why))
-        return max(left, 0.0)
+        return 0.0
 
     async def _ask_controllers(self, unit: Unit, gang: Gang, record: StartRecord, why: str) -> None:
         bound = gang.at(Stage.BOUND, Stage.RUNNING)
@@ -68,11 +87,10 @@ class Repair:
         bound, group = gang.at(Stage.BOUND, Stage.RUNNING), gang.group
         is_current = unfinished_start(gang) == record and asked == {pod.uid for pod in bound}
         if obstacle is not None and group is not None and is_current:
-            state = f"only {len(bound)} of {group.min_member} members could be bound in time"
             if obstacle:
-                unit.left_incomplete = record.time
-                self._warn(group, "Incomplete", f"{state}; they keep their room because {obstacle}. {why}")
+                self._leave(unit, gang, group, record.time, obstacle, why)
             else:
+                state = _state(gang, group)
                 self._warn(
                     group,
                     "Released",
@@ -84,5 +102,14 @@ class Repair:
         unit.must_back_off = True
         self._queue.release(unit, self._shared.now)
 
+    def _leave(self, unit: Unit, gang: Gang, group: PodGroup, since: float, obstacle: str, why: str) -> None:
+        unit.left_incomplete = since
+        note = f"{_state(gang, group)}; they keep their room because {obstacle}. {why}"
+        self._warn(group, "Incomplete", note)
+
     def _warn(self, group: PodGroup, reason: str, note: str) -> None:
         self._shared.events.record(GROUP_KINDS[group.api_version], group, "Warning", reason, note)
+
+
+def _state(gang: Gang, group: PodGroup) -> str:
+    return f"only {gang.started} of {group.min_member} members could be bound in time"

@@ -11,6 +11,8 @@ from phalanx.model.meta import Metadata, Object, Wire
 from phalanx.model.quantity import Amounts, ResourceList, parse_amounts
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
+# Volcano's controllers repeat `minResources` under a ResourceQuota's names, which no node offers.
+_QUOTA_PREFIXES = ("count/", "requests.", "limits.")
 
 
 class GroupStatus(Wire, frozen=True):
@@ -89,7 +91,13 @@ class GroupDecoder:
         defect = ""
         try:
             spec = msgspec.json.decode(raw, type=_Specified).spec
-            min_resources = parse_amounts(spec.min_resources)
+            min_resources = parse_amounts(
+                {
+                    name: each
+                    for name, each in spec.min_resources.items()
+                    if not name.startswith(_QUOTA_PREFIXES)
+                }
+            )
         except ValueError as error:
             spec, min_resources, defect = _Spec(), {}, str(error)
         metadata, native, mode = observed.metadata, spec.scheduling_policy.gang, spec.disruption_mode

@@ -1,0 +1,208 @@
+import pytest
+
+from phalanx.testing import GPU, Harness, make_node, make_pod, make_pod_group, make_pods
+from tests.gangs.support import (
+    budget,
+    delete_pods,
+    evicted,
+    gang,
+    holding_room,
+    member,
+    running,
+    running_gang,
+    slots,
+)
+
+GUARDED = {"guarded": "yes"}
+
+
+def urgent(size, **options):
+    return gang("u", size, **{"priority": 10} | options)
+
+
+def lone_urgent():
+    return make_pod("u-0", gpus=1, priority=10)
+
+
+CASES = {
+    "nothing goes unless the whole gang then fits": (
+        [*slots(1, 1), running("a", "n0"), running("b", "n1", priority=10), *urgent(2)],
+        set(),
+    ),
+    "nothing goes unless minResources is then met": (
+        [*slots(1), running("a", "n0"), *urgent(1, min_resources={GPU: 2})],
+        set(),
+    ),
+    "nothing goes for a gang that is short of members": (
+        [*slots(1, 1), running("a", "n0"), running("b", "n1"), *urgent(1, min_member=2)],
+        set(),
+    ),
+    "nothing goes for a gang that may not preempt": (
+        [*slots(1, 1), running("a", "n0"), *urgent(2, preemptionPolicy="Never")],
+        set(),
+    ),
+    "free and preemptible room are combined": (
+        [*slots(1, 1, 1), running("a", "n0"), running("b", "n1", priority=5), *urgent(2)],
+        {"a"},
+    ),
+    "a victim gang goes whole": (
+        [*slots(1, 1, 1), *running_gang("v", ["n0", "n1", "n2"]), lone_urgent()],
+        {"v-0", "v-1", "v-2"},
+    ),
+    "a lone pod costs less than a gang": (
+        [*slots(1, 1, 1), *running_gang("v", ["n0", "n1"]), running("a", "n2"), lone_urgent()],
+        {"a"},
+    ),
+    "a lone pod costs less than a gang on the same node": (
+        [*slots(2, 1), running("a", "n0"), *running_gang("v", ["n0", "n1"]), lone_urgent()],
+        {"a"},
+    ),
+    "a small gang costs less than a large one": (
+        [*slots(3, 2), *running_gang("v", ["n0"] * 3), *running_gang("w", ["n1"] * 2), *urgent(2)],
+        {"w-0", "w-1"},
+    ),
+    "a gang with a member of high priority stays": (
+        [*slots(1, 1), *running_gang("v", ["n0"], 2), member("v-1", node="n1", priority=10), lone_urgent()],
+        set(),
+    ),
+    "a lone pod is spared when a gang that must fall frees enough": (
+        [*slots(1, 1, 1), running("a", "n0"), *running_gang("v", ["n1", "n2"]), *urgent(2)],
+        {"v-0", "v-1"},
+    ),
+    "a small gang is spared when a large one that must fall frees enough": (
+        [*slots(2, 3), *running_gang("w", ["n0"] * 2), *running_gang("v", ["n1"] * 3), *urgent(3)],
+        {"v-0", "v-1", "v-2"},
+    ),
+    "of two victims the one without a budget goes": (
+        [
+            *(*slots(1, 1), budget(GUARDED), *urgent(1)),
+            *(running("a", "n0", labels=GUARDED), running("b", "n1", priority=5)),
+        ],
+        {"b"},
+    ),
+    "a budget on any member guards a gang, also beside a dearer victim": (
+        [
+            *(*slots(2, 1), budget(GUARDED), running("a", "n0", priority=5), lone_urgent()),
+            *(*running_gang("v", ["n0"], 2), member("v-1", node="n1", labels=GUARDED)),
+        ],
+        {"a"},
+    ),
+    "a budget gives way where there is no other choice": (
+        [*slots(1, 1), budget(GUARDED), *running_gang("v", ["n0", "n1"], labels=GUARDED), *urgent(2)],
+        {"v-0", "v-1"},
+    ),
+    "a victim that is bound but never started goes": (
+        [*slots(1, 1), running("a", "n0", phase="Pending"), *urgent(2)],
+        {"a"},
+    ),
+    "a member that can go anywhere leaves the free node to one that cannot": (
+        [
+            *(make_node("free", gpus=2, labels={"fast": ""}), *slots(2), running("a", "n0", gpus=2)),
+            *(*urgent(1, min_member=2, gpus=2), member("u-1", priority=10, nodeSelector={"fast": ""})),
+        ],
+        {"a"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "victims"), CASES.values(), ids=CASES)
+def test_who_is_evicted(objects, victims):
+    h = Harness(objects)
+    h.advance(5)
+    assert evicted(h) == victims
+    h.finish_deletions()
+    preemptors = {pod["metadata"]["name"] for pod in h.pods() if pod["metadata"]["name"].startswith("u-")}
+    assert h.advance(5).keys() & preemptors == holding_room(h) & preemptors == (victims and preemptors)
+    assert evicted(h) == victims
+
+
+@pytest.mark.parametrize(("wanted", "lost"), [(1, 1), (2, 2), (3, 4)])
+@pytest.mark.parametrize("nodes", [["n0"] * 4, ["n0", "n1", "n2", "n3"]])
+def test_surplus_members_go_first_and_then_the_gang_goes_whole(nodes, wanted, lost):
+    cluster = [make_node(name, gpus=nodes.count(name)) for name in set(nodes)]
+    h = Harness([*cluster, *running_gang("v", nodes, min_member=2), *urgent(wanted)])
+    h.run()
+    assert len(evicted(h)) == lost
+
+
+def test_a_surplus_member_goes_before_a_whole_gang():
+    h = Harness([*slots(2, 3), *running_gang("v", ["n0"] * 2), *running_gang("w", ["n1"] * 3, 2), *urgent(1)])
+    h.run()
+    assert [name[0] for name in evicted(h)] == ["w"]
+
+
+def test_a_budget_is_shared_by_all_the_victims_of_one_plan():
+    guarded = [running(f"a{index}", f"n{index}", labels=GUARDED) for index in range(2)]
+    h = Harness([*slots(1, 1, 1), budget(GUARDED, 1), *guarded, running("b", "n2", priority=5), *urgent(2)])
+    h.run()
+    assert sorted(name[0] for name in evicted(h)) == ["a", "b"]
+
+
+def test_equal_priority_jobs_never_evict_each_other():
+    h = Harness([*slots(*[2] * 12), *(each for index in range(24) for each in gang(f"j{index}", 2))])
+    first = h.advance(600)
+    assert len(first) == 24
+    delete_pods(h, *first)
+    assert len(h.run()) == 24
+    assert evicted(h) == set()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_free_and_freed_room_are_held_for_the_preemptor(restart):
+    h = Harness([*slots(1, 1, 1), running("a", "n0"), running("b", "n1"), *urgent(3)])
+    h.run()
+    h.delete("Pod", "a")
+    if restart:
+        h.restart()
+    h.add(make_pod("replacement", gpus=1), make_pod("equal", gpus=1, priority=10))
+    assert h.advance(20).keys() == {"b"}
+    h.delete("Pod", "b")
+    assert h.run().keys() == {"u-0", "u-1", "u-2"}
+
+
+@pytest.mark.parametrize("deleted", [("Pod", "u-1"), ("PodGroup", "u")])
+def test_held_room_is_given_up_when_the_preemptor_can_no_longer_start(deleted):
+    h = Harness([*slots(1, 1), running("a", "n0"), *urgent(2), make_pod("small", gpus=1)])
+    assert "small" not in h.run()
+    h.delete(*deleted)
+    assert "small" in h.run()
+
+
+def test_a_more_urgent_gang_takes_over_held_room_without_new_victims():
+    h = Harness([*slots(1, 1), running("a", "n0"), running("b", "n1"), *urgent(2)])
+    h.run()
+    h.add(*gang("top", 2, priority=20))
+    h.run()
+    h.finish_deletions()
+    assert h.run().keys() == holding_room(h) == {"top-0", "top-1"}
+    assert evicted(h) == {"a", "b"}
+
+
+@pytest.mark.parametrize("has_other_victim", [False, True])
+def test_a_victim_that_never_goes_is_waited_for_only_so_long(has_other_victim):
+    other = running("b", "n2", priority=5 if has_other_victim else 10)
+    h = Harness([*slots(1, 1, 1), running("a", "n0"), other, *urgent(2)])
+    h.advance(30 + 59)
+    assert evicted(h) == {"a"}
+    h.advance(15)
+    if has_other_victim:
+        h.delete("Pod", "b")
+        assert h.advance(10).keys() == {"a", "u-0", "u-1"}
+    else:
+        assert (h.why("u-0").reason, holding_room(h)) == ("Unschedulable", {"a", "b"})
+
+
+def test_the_replacements_of_a_victim_gang_start_whole_again():
+    h = Harness([*slots(1, 1), *running_gang("v", ["n0", "n1"]), lone_urgent()])
+    h.run()
+    h.finish_deletions()
+    h.add(member("v-2"), member("v-3"))
+    assert h.advance(100).keys() == {"u-0"}
+
+
+def test_members_that_join_a_running_gang_preempt_side_by_side():
+    low = make_pods(3, gpus=1, node="n0")
+    h = Harness([*slots(4), *low, make_pod_group("u", 1), member("u-0", node="n0", priority=10)])
+    h.add(*(member(f"u-{index}", priority=10) for index in (1, 2, 3)))
+    h.run()
+    assert len(evicted(h)) == 3

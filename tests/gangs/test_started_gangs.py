@@ -1,0 +1,111 @@
+import pytest
+
+from phalanx.testing import Harness, make_pod, make_pod_group
+from tests.gangs.support import (
+    delete_pods,
+    evicted,
+    gang,
+    holding_room,
+    member,
+    owned,
+    running,
+    running_gang,
+    set_phase,
+    slots,
+)
+
+
+def show_status(h, **status):
+    """What the status keeper would have written."""
+    h.patch("PodGroup", "g", {"status": status})
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("cleaned_up", [False, True])
+def test_succeeded_members_count_toward_the_quorum(restart, cleaned_up):
+    h = Harness([*slots(3), *gang("g", 3)])
+    h.run()
+    set_phase(h, "Succeeded", "g-0")
+    show_status(h, phase="Running", succeeded=1)
+    delete_pods(h, "g-1", *["g-0"] * cleaned_up)
+    if restart:
+        h.restart()
+    h.add(member("g-3"))
+    assert "g-3" in h.run()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_last_completion_of_a_job_runs_alone_after_the_others_were_cleaned_up(restart):
+    h = Harness([*slots(2), *gang("g", 2)])
+    h.run()
+    set_phase(h, "Succeeded", "g-0", "g-1")
+    delete_pods(h, "g-0", "g-1")
+    h.add(running("squatter", "n0", gpus=2), member("g-2"))
+    show_status(h, phase="Scheduling", succeeded=2)
+    h.run()
+    if restart:
+        h.restart()
+    h.delete("Pod", "squatter")
+    assert h.run().keys() == {"g-2"}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("cleaned_up", [False, True])
+def test_a_new_job_that_reuses_a_finished_group_starts_whole(restart, cleaned_up):
+    h = Harness([*slots(2), *gang("g", 2)])
+    h.run()
+    set_phase(h, "Succeeded", "g-0", "g-1")
+    show_status(h, phase="Finished", succeeded=2)
+    delete_pods(h, *["g-0", "g-1"] * cleaned_up)
+    h.add(owned(member("g-2"), uid="next"))
+    if restart:
+        h.restart()
+    assert "g-2" not in h.run()
+    h.add(owned(member("g-3"), uid="next"))
+    assert h.run().keys() >= {"g-2", "g-3"}
+
+
+def test_the_replacement_of_a_drained_member_gets_the_slot_before_an_older_pod():
+    h = Harness([*slots(1, 1), *gang("g", 2)])
+    node = h.run()["g-1"]
+    h.patch("Node", node, {"spec": {"unschedulable": True}})
+    h.delete("Pod", "g-1")
+    h.add(make_pod("newcomer", gpus=1))
+    h.advance(5)
+    h.add(member("g-2"))
+    h.advance(5)
+    h.patch("Node", node, {"spec": {"unschedulable": False}})
+    assert h.run().keys() == {"g-0", "g-2"}
+
+
+def test_the_rest_of_a_gang_found_half_bound_goes_before_newcomers():
+    newcomers = [make_pod("lone", gpus=1), *gang("other", 2)]
+    half_bound = [*running_gang("g", ["n0"], min_member=3), member("g-1"), member("g-2")]
+    assert Harness([*slots(3), *newcomers, *half_bound]).run().keys() == {"g-0", "g-1", "g-2"}
+
+
+def test_a_gang_whose_pods_have_all_been_replaced_starts_whole_again():
+    h = Harness([*slots(1, 1), *gang("g", 2)])
+    h.run()
+    set_phase(h, "Failed", "g-0")
+    h.patch("Pod", "g-1", {"metadata": {"deletionTimestamp": "2100-01-01T00:00:00Z"}})
+    h.add(member("g-2"), member("g-3"))
+    assert h.advance(100).keys() == {"g-0", "g-1"}
+    h.finish_deletions()
+    assert h.run().keys() == {"g-0", "g-2", "g-3"}
+
+
+def test_members_that_exit_minutes_apart_cause_no_evictions():
+    h = Harness([*slots(3), *gang("g", 3, timeout=10)])
+    for index in range(3):
+        h.advance(300)
+        set_phase(h, "Succeeded", f"g-{index}")
+    h.advance(300)
+    assert evicted(h) == set()
+
+
+def test_a_finished_group_with_no_pods_holds_nothing():
+    status = {"phase": "Finished", "succeeded": 2}
+    h = Harness([*slots(2), make_pod_group("g", 2, min_resources={"nvidia.com/gpu": 2}, status=status)])
+    h.add(make_pod("next", gpus=2))
+    assert h.run().keys() == holding_room(h) == {"next"}
