@@ -21,11 +21,16 @@ from phalanx.framework import (
     scale_to_max,
 )
 from phalanx.model import NodeAffinityRules, NodeSelector, Pod
+from phalanx_plugins.node_terms import preferred_flaw, required_flaw, well_formed
 
 
 class NodeAffinityArgs(Args, frozen=True):
     added_affinity: NodeAffinityRules = NodeAffinityRules()
     """Applies to every pod of the profile, on top of its own."""
+
+    def __post_init__(self) -> None:
+        if flaw := required_flaw(self.added_affinity) or preferred_flaw(self.added_affinity):
+            raise ValueError(f"addedAffinity.{flaw}")
 
 
 class NodeAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
@@ -52,9 +57,10 @@ class NodeAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
         }
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        return (
-            None if pod.spec.affinity.node_affinity.preferred or self.args.added_affinity.preferred else SKIP
-        )
+        own = pod.spec.affinity.node_affinity
+        if own.preferred:
+            return Status.error(flaw) if (flaw := preferred_flaw(own)) else None
+        return None if self.args.added_affinity.preferred else SKIP
 
     def score_key(self, pod: Pod) -> Hashable:
         return pod.spec.affinity.node_affinity.preferred
@@ -73,7 +79,7 @@ def selected(pod: Pod, nodes: Nodes) -> Mask:
     """The nodes that meet the pod's own selector and required affinity."""
     required = pod.spec.affinity.node_affinity.required
     matched = nodes.matching(pod.spec.node_labels)
-    return matched & nodes.matching(required) if required else matched
+    return matched & nodes.matching(well_formed(required)) if required else matched
 
 
 def _named_nodes(required: NodeSelector) -> frozenset[str] | None:

@@ -34,7 +34,7 @@ from phalanx.model import (
 from phalanx_plugins.domains import domain_totals
 from phalanx_plugins.node_affinity import selected
 from phalanx_plugins.taint_toleration import repelling
-from phalanx_plugins.topology_spread.siblings import Siblings
+from phalanx_plugins.topology_spread.siblings import OWNERS, SERVICES, Siblings
 
 _HARD, _SOFT = "DoNotSchedule", "ScheduleAnyway"
 _SYSTEM_DEFAULTS = (
@@ -77,6 +77,8 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             when: [c for c in defaults if c.when_unsatisfiable == when] for when in (_HARD, _SOFT)
         }
         self._siblings = Siblings(self.handle) if defaults else None
+        if self._defaults[_HARD]:
+            self.wakes_on |= {SERVICES, *OWNERS}
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         return None if self._rules(pod, _HARD) else SKIP

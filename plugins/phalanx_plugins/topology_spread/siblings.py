@@ -26,6 +26,11 @@ class _Plain(Wire, frozen=True):
     def selector(self) -> Selector:
         return Selector.of(self.spec.selector)
 
+    def added_to(self, services: Selector) -> Selector:
+        """A ReplicationController's value replaces a Service's for the same label."""
+        labels = self.spec.selector
+        return Selector.of(labels, (each for each in services.requirements if each.key not in labels))
+
 
 class _RichSpec(Wire, frozen=True):
     selector: LabelSelector = LabelSelector()
@@ -34,9 +39,8 @@ class _RichSpec(Wire, frozen=True):
 class _Rich(Wire, frozen=True):
     spec: _RichSpec = _RichSpec()
 
-    @property
-    def selector(self) -> Selector:
-        return compile_selector(self.spec.selector)
+    def added_to(self, services: Selector) -> Selector:
+        return services & compile_selector(self.spec.selector)
 
 
 SERVICES = resource_kind("v1", "Service", "services", _Plain)
@@ -62,7 +66,7 @@ class Siblings:
         controller = pod.controller
         if controller and (owners := self._owners.get((controller.api_version, controller.kind))):
             owner = owners.get(controller.name, pod.namespace)
-            return combined & owner.body.selector if owner else combined
+            return owner.body.added_to(combined) if owner else combined
         return combined
 
     def _service_changed(self, old: Resource[_Plain] | None, new: Resource[_Plain] | None) -> None:

@@ -1,0 +1,1 @@
+"""Offers the same random clusters and pods to the real kube-scheduler and to Phalanx."""
