@@ -42,7 +42,7 @@ class Lanes:
         }
         self._workers: set[asyncio.Task[None]] = set()
         self._trickle: asyncio.TimerHandle | None = None
-        self._turn = 0
+        self._turns: Counter[Lane] = Counter()
         self._backoff = Backoff(0.2, 10)
         self._interval, self._burst, self._free_at = 1 / qps if qps else 0.0, burst, 0.0
         self.has_backlog: Callable[[], bool] = lambda: False
@@ -108,8 +108,8 @@ class Lanes:
     def _next_lane(self, lanes: Mapping[Lane, Sized]) -> Lane | None:
         """The first of two lanes, except that the second gets one turn in eight."""
         first, second = lanes
-        self._turn += 1
-        if lanes[second] and not (lanes[first] and self._turn % 8):
+        self._turns[first] += 1
+        if lanes[second] and not (lanes[first] and self._turns[first] % 8):
             return second
         return first if lanes[first] else None
 
