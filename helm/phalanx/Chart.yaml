@@ -1,0 +1,7 @@
+apiVersion: v2
+name: phalanx
+description: A fast Kubernetes gang scheduler for shared GPU clusters
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+keywords: [scheduler, gang-scheduling, gpu]

@@ -1,0 +1,152 @@
+import pytest
+import yaml
+
+from phalanx.config import config_from
+from phalanx.testing import make_gang, make_namespace, make_node, make_pods
+from phalanx.testing.sandbox import Sandbox, wait_until
+from tests.deploy.helm import CHART, HelmError, helm, install, rendered, service_account_kubeconfig
+
+CRD = "podgroups.scheduling.x-k8s.io"
+EVERYTHING_ON = {
+    "metrics": {part: {"enabled": True} for part in ("serviceMonitor", "alerts", "dashboard")},
+    "networkPolicy": {"enabled": True, "from": [{"podSelector": {}}], "egress": [{"ports": [{"port": 443}]}]},
+}
+
+
+@pytest.fixture(scope="module")
+def bare_sandbox():
+    with Sandbox(kubelet=False, crds=False) as started:
+        yield started
+
+
+@pytest.fixture
+def sandbox(bare_sandbox):
+    yield bare_sandbox
+    for release in yaml.safe_load(helm(bare_sandbox, "list", "--all-namespaces", "--output", "yaml")):
+        helm(bare_sandbox, "uninstall", release["name"], "--namespace", release["namespace"])
+    client = bare_sandbox.client
+    client.delete_all("Pod")
+    client.delete_all("Node")
+    client.delete_all("CustomResourceDefinition")
+    wait_until(lambda: not client.list("CustomResourceDefinition"), "the CRDs to go")
+
+
+def configuration(objects):
+    return yaml.safe_load(objects["ConfigMap", "phalanx"]["data"]["config.yaml"])
+
+
+def run_release(sandbox, name, namespace):
+    """Plays the kubelet: runs the Deployment's configuration under its ServiceAccount."""
+    config = yaml.safe_load(sandbox.client.get("ConfigMap", name, namespace=namespace)["data"]["config.yaml"])
+    account = sandbox.client.get("Deployment", name, namespace=namespace)["spec"]["template"]["spec"]
+    kubeconfig = service_account_kubeconfig(sandbox, account["serviceAccountName"], namespace)
+    return sandbox.start_phalanx("--kubeconfig", str(kubeconfig), config=config, leader_elect=True)
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING_ON], ids=["defaults", "everything on"])
+def test_the_chart_passes_a_strict_lint(bare_sandbox, values):
+    assert "0 chart(s) failed" in helm(bare_sandbox, "lint", "--strict", CHART, values=values)
+
+
+def test_monitoring_objects_and_the_network_policy_come_only_when_asked_for(bare_sandbox):
+    assert rendered(bare_sandbox, EVERYTHING_ON).keys() - rendered(bare_sandbox).keys() == {
+        ("ServiceMonitor", "phalanx"),
+        ("PrometheusRule", "phalanx"),
+        ("ConfigMap", "phalanx-dashboard"),
+        ("NetworkPolicy", "phalanx"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replicas": 3}, "replicas"),
+        ({"schedulerNames": []}, "schedulerNames"),
+        ({"schedulerNames": ["Not A Name"]}, "schedulerNames"),
+        ({"nodePool": {"gpu": True}}, "nodePool"),
+        ({"serviceAccount": {"create": False}}, "serviceAccount.name"),
+        (
+            {"nodePool": {"a": "b"}, "config": {"profiles": [{"pluginConfig": [{"name": "NodeAffinity"}]}]}},
+            "nodePool",
+        ),
+    ],
+)
+def test_bad_values_are_refused_by_name(bare_sandbox, values, named):
+    with pytest.raises(HelmError, match=named):
+        rendered(bare_sandbox, values)
+
+
+def test_a_configuration_taken_from_kube_scheduler_is_made_safe_for_two_replicas(bare_sandbox):
+    given = {
+        "leaderElection": {"leaderElect": False, "resourceName": "kube-scheduler", "leaseDuration": "30s"},
+        "clientConnection": {"kubeconfig": "/etc/kubernetes/scheduler.conf", "qps": 1_000_000},
+        "profiles": [{"schedulerName": "batch"}],
+    }
+    config = config_from(configuration(rendered(bare_sandbox, {"config": given})))
+    election = config.leader_election
+    assert (election.leader_elect, election.resource_name, election.lease_duration) == (True, "phalanx", 30)
+    assert (config.client_connection.kubeconfig, config.client_connection.qps) == ("", 1_000_000)
+    assert [profile.scheduler_name for profile in config.profiles] == ["batch"]
+
+
+def test_the_pods_are_admitted_at_the_restricted_security_level(sandbox):
+    client = sandbox.client
+    client.create(make_namespace("strict", labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+    install(sandbox, "phalanx", "strict", {"networkPolicy": EVERYTHING_ON["networkPolicy"]})
+    deployment = client.get("Deployment", "phalanx", namespace="strict")["spec"]
+    spec = deployment["template"]["spec"]
+
+    def admits(spec):
+        pod = {"metadata": {"name": "probe"}, "spec": spec}
+        return client.accepts("POST", client.path("Pod", "strict") + "?dryRun=All", pod)
+
+    wait_until(lambda: admits(spec), "the pod to be admitted")
+    assert not admits(spec | {"securityContext": {}})
+    assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    assert deployment["replicas"] == 2
+
+
+def test_an_upgrade_rolls_the_pods_only_if_the_configuration_changed(sandbox):
+    def generation_after(values):
+        install(sandbox, "phalanx", "rollout", values)
+        return sandbox.client.get("Deployment", "phalanx", namespace="rollout")["metadata"]["generation"]
+
+    assert [generation_after(each) for each in ({}, {}, {"config": {"podMaxBackoffSeconds": 20}})] == [
+        1,
+        1,
+        2,
+    ]
+
+
+def test_a_podgroup_crd_that_is_already_there_is_left_as_it_is(sandbox):
+    theirs = yaml.safe_load((CHART / "files/crds/podgroups.yaml").read_text())
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    theirs["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": anything}
+    (before,) = sandbox.client.create(theirs)
+    install(sandbox, "phalanx", "beside")
+    after = sandbox.client.get("CustomResourceDefinition", CRD)
+    assert after["spec"] == before["spec"]
+
+
+def test_two_releases_keep_to_their_pools_and_uninstalling_deletes_nothing_of_the_users(sandbox):
+    client = sandbox.client
+    for pool in "ab":
+        install(sandbox, pool, "pools", {"schedulerNames": [f"pool-{pool}"], "nodePool": {"pool": pool}})
+        client.create(make_node(f"node-{pool}", labels={"pool": pool}))
+    client.create(
+        *make_gang("a", 3, scheduler="pool-a", cpu=1), *make_pods(3, "b", scheduler="pool-b", cpu=1)
+    )
+
+    def nodes():
+        return [pod["spec"].get("nodeName") for pod in client.list("Pod")]
+
+    with run_release(sandbox, "a-phalanx", "pools") as a, run_release(sandbox, "b-phalanx", "pools") as b:
+        wait_until(lambda: all(nodes()), "every pod to be bound")
+        assert "forbidden" not in a.log() + b.log()
+    assert nodes() == ["node-a"] * 3 + ["node-b"] * 3
+
+    for pool in "ab":
+        helm(sandbox, "uninstall", pool, "--namespace", "pools")
+    assert not client.list("Deployment")
+    assert client.exists("PodGroup", "a")
+    assert len(nodes()) == 6
