@@ -59,7 +59,7 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         terms = (*pod.spec.affinity_terms, *(held.term for held in self._aimed_at(pod)))
         is_bound = any(term.pull is Pull.REQUIRED_APART for term in terms) or _own(pod, Pull.REQUIRED_NEAR)
-        return None if is_bound else SKIP
+        return None if is_bound or self._repels_a_nominee(pod) else SKIP
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Mask]:
         far = self.unresolvable(state, pod, nodes)
@@ -114,6 +114,17 @@ class InterPodAffinity(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
     def _aimed_at(self, pod: Pod) -> list[HeldTerm]:
         """The terms of placed pods that select this one."""
         return [held for held in self._snapshot.terms_selecting(pod) if self._query(*held).in_scope(pod)]
+
+    def _repels_a_nominee(self, pod: Pod) -> bool:
+        """Nominated pods are not in the snapshot until the filters run, so `_aimed_at` misses them."""
+        by_node = self.handle.nominator.by_node
+        return bool(by_node) and any(
+            self._query(term, other.namespace).matches(pod)
+            for nominees in by_node.values()
+            for other in nominees.values()
+            for term in other.spec.affinity_terms
+            if term.pull is Pull.REQUIRED_APART and other.priority >= pod.priority and other.uid != pod.uid
+        )
 
     def _nearby(self, pods: PodQuery | HeldTerm, term: AffinityTerm, nodes: Nodes) -> Ints:
         """For each node, how many of these pods share its domain."""

@@ -4,7 +4,7 @@ import pytest
 
 from phalanx.config import ConfigError, profile_of
 from phalanx.model import HOSTNAME_LABEL, ZONE_LABEL
-from phalanx.testing import Harness, make_namespace, make_node, make_nodes, make_pod
+from phalanx.testing import Harness, decode, make_namespace, make_node, make_nodes, make_pod
 from tests.differential.rules import PREFERRED, REQUIRED
 
 
@@ -145,3 +145,21 @@ def test_evicting_a_terminating_pod_does_nothing_for_a_spread_constraint():
     harness = Harness([*nodes, leaving, make_pod("staying", node="a", labels=web, priority=1), pod])
     assert "pod" not in harness.run()
     assert harness.nominated_node("pod") == ""
+
+
+@pytest.mark.parametrize(
+    ("app", "priority", "feasible"),
+    [("web", 5, ["node-1"]), ("web", 6, ["node-0", "node-1"]), ("db", 5, ["node-0", "node-1"])],
+)
+def test_a_nominated_pods_anti_affinity_keeps_out_a_pod_with_no_terms(app, priority, feasible):
+    term = {"topologyKey": HOSTNAME_LABEL, "labelSelector": {"matchLabels": {"app": "web"}}}
+    nominee = make_pod("nominee", priority=5, affinity={"podAntiAffinity": {REQUIRED: [term]}})
+    harness = Harness(make_nodes(2))
+    harness.nominator.add(decode(nominee), "node-0")
+    assert harness.feasible(make_pod("pod", labels={"app": app}, priority=priority)) == feasible
+
+
+def test_a_repeated_default_constraint_is_refused():
+    args = {"defaultingType": "List", "defaultConstraints": hard_spread(None) * 2}
+    with pytest.raises(ConfigError, match="the same topologyKey and whenUnsatisfiable"):
+        profile_of([], args={"PodTopologySpread": args}, defaults=True)

@@ -58,6 +58,9 @@ class PodTopologySpreadArgs(Args, frozen=True):
                 raise ValueError("a default constraint takes no labelSelector: each pod's own is worked out")
             if constraint.max_skew < 1 or not constraint.topology_key:
                 raise ValueError("a default constraint needs a topologyKey and a maxSkew of at least 1")
+        kinds = {(each.topology_key, each.when_unsatisfiable) for each in self.default_constraints}
+        if len(kinds) < len(self.default_constraints):
+            raise ValueError("two default constraints have the same topologyKey and whenUnsatisfiable")
 
 
 class _Rule(NamedTuple):
