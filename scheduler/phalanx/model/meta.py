@@ -1,11 +1,17 @@
 """What every object carries, and the base of the structs that JSON is decoded into."""
 
+from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import lru_cache
+from typing import TypeVar
 
 import msgspec
 
 # Often as large as the rest of the object, and of no use to scheduling.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_LONGEST_SHARED = 256
+
+_Value = TypeVar("_Value")
 
 
 class Wire(msgspec.Struct, frozen=True, gc=False, rename="camel"):
@@ -54,6 +60,25 @@ class Object(msgspec.Struct, frozen=True, gc=False, kw_only=True):
 
 def object_key(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def _itself(value: _Value) -> _Value:
+    return value
+
+
+def _remembering(function: Callable[[_Value], _Value]) -> Callable[[_Value], _Value]:
+    return lru_cache(65536, typed=True)(function)
+
+
+# Gives one instance for equal values, which the pods of a workload repeat. Unlike `sys.intern`, it takes
+# any hashable value and lets go of it in the end.
+shared = _remembering(_itself)
+
+
+def shared_texts(texts: Mapping[str, str]) -> dict[str, str]:
+    return {
+        shared(key): shared(text) if len(text) <= _LONGEST_SHARED else text for key, text in texts.items()
+    }
 
 
 def seconds(moment: datetime | None) -> float | None:

@@ -1,10 +1,8 @@
 """Nodes."""
 
-from sys import intern
-
 import msgspec
 
-from phalanx.model.meta import Metadata, Object, Wire
+from phalanx.model.meta import Metadata, Object, Wire, shared, shared_texts
 from phalanx.model.quantity import MAX_ALLOCATABLE, Amounts, ResourceList, parse_amounts
 from phalanx.model.taints import Taint
 
@@ -50,13 +48,13 @@ _decode = msgspec.json.Decoder(_Node).decode
 def decode_node(raw: bytes | msgspec.Raw) -> Node:
     wire = _decode(raw)
     return Node(
-        name=intern(wire.metadata.name),
+        name=shared(wire.metadata.name),
         namespace="",
         uid=wire.metadata.uid,
-        labels=wire.metadata.labels,
-        annotations=wire.metadata.annotations,
+        labels=shared_texts(wire.metadata.labels),
+        annotations=shared_texts(wire.metadata.annotations),
         allocatable=parse_amounts(wire.status.allocatable, MAX_ALLOCATABLE),
         taints=wire.spec.taints,
         unschedulable=wire.spec.unschedulable,
-        images={intern(name): image.size_bytes for image in wire.status.images for name in image.names or ()},
+        images={shared(name): image.size_bytes for image in wire.status.images for name in image.names or ()},
     )

@@ -1,13 +1,13 @@
 """Pods."""
 
+from contextlib import suppress
 from datetime import datetime
-from sys import intern
 from typing import Any
 
 import msgspec
 
 from phalanx.model.dialects import GroupRef, joined_group
-from phalanx.model.meta import Metadata, Object, Owner, Wire, seconds
+from phalanx.model.meta import Metadata, Object, Owner, Wire, seconds, shared, shared_texts
 from phalanx.model.pod_spec import PodSpec
 from phalanx.model.quantity import POD_SLOTS, TOO_MUCH, Amounts, ResourceList, milli_amounts
 from phalanx.model.requests import Requests, ResourceRequirements, largest, shared_requests
@@ -102,6 +102,10 @@ class _Outline(Wire, frozen=True):
     status: _Phase = _Phase()
 
 
+class _Reported(Wire, frozen=True):
+    status: _Status
+
+
 _decode = msgspec.json.Decoder(_Pod).decode
 _KEPT_CONDITIONS = {("PodScheduled", "False"), ("DisruptionTarget", "True")}
 
@@ -113,30 +117,34 @@ def decode_pod(raw: bytes | msgspec.Raw) -> Pod:
         metadata, status = wire.metadata, wire.status
         spec, node_name = wire.spec.share()
         held = _held(spec, status)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         # What it takes is unknown, so it closes its node rather than let that be overcommitted.
         outline = msgspec.json.decode(raw, type=_Outline)
         metadata, status = outline.metadata, _Status(outline.status.phase)
-        spec, node_name = PodSpec(outline.spec.scheduler_name), outline.spec.node_name
+        # Without its conditions and a shared spec, each status write would look like a reason for the next.
+        with suppress(ValueError):
+            status = msgspec.json.decode(raw, type=_Reported).status
+        spec, node_name = PodSpec(outline.spec.scheduler_name).share()[0], outline.spec.node_name
         held, defect = shared_requests(((POD_SLOTS, TOO_MUCH),)), str(error)
-    namespace = intern(metadata.namespace)
+    namespace = shared(metadata.namespace)
+    group = joined_group(
+        namespace, metadata.labels, metadata.annotations, spec.scheduling_group.pod_group_name
+    )
     return Pod(
         name=metadata.name,
         namespace=namespace,
         uid=metadata.uid,
-        labels=metadata.labels,
+        labels=shared_texts(metadata.labels),
         resource_version=metadata.resource_version,
-        annotations=metadata.annotations,
-        controller=next((owner for owner in metadata.owner_references if owner.controller), None),
+        annotations=shared_texts(metadata.annotations),
+        controller=next((shared(owner) for owner in metadata.owner_references if owner.controller), None),
         created=seconds(metadata.creation_timestamp) or 0.0,
         leaves_by=seconds(metadata.deletion_timestamp),
-        group=joined_group(
-            namespace, metadata.labels, metadata.annotations, spec.scheduling_group.pod_group_name
-        ),
+        group=group and shared(group),
         spec=spec,
-        node_name=intern(node_name),
+        node_name=shared(node_name),
         held=held,
-        phase=intern(status.phase),
+        phase=shared(status.phase),
         started=seconds(status.start_time),
         nominated_node=status.nominated_node_name,
         conditions=tuple(each for each in status.conditions if (each.type, each.status) in _KEPT_CONDITIONS),

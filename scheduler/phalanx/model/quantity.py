@@ -19,7 +19,9 @@ POD_SLOTS = "pods"
 MAX_ALLOCATABLE = 2**55
 TOO_MUCH = MAX_ALLOCATABLE + 1
 
-_SYNTAX = re.compile(r"\+?(\d{1,64}\.?\d{0,64}|\.\d{1,64})(?:[eE]([+-]?\d{1,9})|([KMGTPE]i|[numkMGTPE])?)")
+_SYNTAX = re.compile(
+    r"\+?(\d{1,64}(?:\.\d{0,64})?|\.\d{1,64})(?:[eE]([+-]?\d{1,19})|([KMGTPE]i|[numkMGTPE])?)", re.ASCII
+)
 _MULTIPLIERS: dict[str | None, Fraction] = {
     None: Fraction(1),
     **{suffix: Fraction(1, 1000**power) for power, suffix in enumerate("mun", 1)},

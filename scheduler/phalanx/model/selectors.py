@@ -6,7 +6,7 @@ from typing import Literal
 
 from phalanx.model.meta import Wire
 
-_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
 class Requirement(Wire, frozen=True, order=True):
@@ -25,12 +25,14 @@ class Requirement(Wire, frozen=True, order=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        if value is None or len(self.values) != 1:
-            return False
-        if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0])):
+        if value is None or len(self.values) != 1 or not (_is_int64(value) and _is_int64(self.values[0])):
             return False
         difference = int(value) - int(self.values[0])
         return difference > 0 if self.operator == "Gt" else difference < 0
+
+
+def _is_int64(text: str) -> bool:
+    return _INTEGER.fullmatch(text) is not None and -(2**63) <= int(text) < 2**63
 
 
 class Selector(Wire, frozen=True, cache_hash=True):
