@@ -1,9 +1,10 @@
 """For tests: builders, an in-memory harness, and (in `sandbox`) a real cluster."""
 
-from phalanx.config import default_config
+from phalanx.config import default_config, profile_of
 from phalanx.testing.builders import (
     GPU,
     make_container,
+    make_disruption_budget,
     make_gang,
     make_namespace,
     make_node,
@@ -13,7 +14,9 @@ from phalanx.testing.builders import (
     make_pod_group,
     make_pods,
     make_priority_class,
+    make_service,
 )
+from phalanx.testing.constraints import node_affinity, node_term, pod_affinity, pod_term, spread, taint
 from phalanx.testing.fakes import Event, Write
 from phalanx.testing.harness import Harness, decode
 
@@ -25,6 +28,7 @@ __all__ = [
     "decode",
     "default_config",
     "make_container",
+    "make_disruption_budget",
     "make_gang",
     "make_namespace",
     "make_node",
@@ -34,4 +38,12 @@ __all__ = [
     "make_pod_group",
     "make_pods",
     "make_priority_class",
+    "make_service",
+    "node_affinity",
+    "node_term",
+    "pod_affinity",
+    "pod_term",
+    "profile_of",
+    "spread",
+    "taint",
 ]

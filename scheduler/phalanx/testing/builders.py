@@ -27,6 +27,7 @@ def make_node(
 ) -> Manifest:
     """A Ready node. `allocatable` adds or overrides resources; `images` maps names to sizes in bytes."""
     room = _quantities({"cpu": cpu, "memory": memory, "pods": pods, GPU: gpus or None, **(allocatable or {})})
+    held = [{"names": [image], "sizeBytes": size} for image, size in (images or {}).items()]
     return {
         "apiVersion": "v1",
         "kind": "Node",
@@ -36,7 +37,7 @@ def make_node(
             "capacity": dict(room),
             "allocatable": room,
             "conditions": [{"type": "Ready", "status": "True"}],
-            **_given(images=images and [{"names": [image], "sizeBytes": n} for image, n in images.items()]),
+            **_given(images=held or None),
         },
     }
 
@@ -129,6 +130,28 @@ def make_priority_class(value: int) -> Manifest:
 
 def make_namespace(name: str, *, labels: Mapping[str, str] | None = None) -> Manifest:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": _given(name=name, labels=labels)}
+
+
+def make_service(name: str, selector: Mapping[str, str], *, namespace: str = "default") -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": dict(selector), "ports": [{"port": 80}]},
+    }
+
+
+def make_disruption_budget(
+    name: str, selector: Mapping[str, str], allowed: int = 0, *, namespace: str = "default"
+) -> Manifest:
+    """A PodDisruptionBudget whose status lets `allowed` more of the selected pods go."""
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": dict(selector)}, "maxUnavailable": allowed},
+        "status": {"disruptionsAllowed": allowed},
+    }
 
 
 def make_pod_group(

@@ -2,20 +2,22 @@
 
 import asyncio
 import weakref
+from collections import Counter
 from collections.abc import Collection, Coroutine, Iterable, Mapping, Sequence
 from functools import cache
 from random import Random
-from typing import Any
+from typing import Any, overload
 
 import msgspec
 
 from phalanx.config import default_config, profile_of
 from phalanx.engine.engine import Engine
-from phalanx.framework import ApiError, CycleState, Extender, Gang, Handle, Plugin, Status
+from phalanx.framework import ApiError, CycleState, Extender, Gang, Handle, NodeInfo, Plugin, Point, Status
 from phalanx.framework.ports import Manifest
 from phalanx.framework.profile import Profile
 from phalanx.framework.shared import Shared
-from phalanx.model import PODS, Pod, object_key
+from phalanx.model import PODS, AnyKind, Kind, Pod, object_key
+from phalanx.model.kinds import T
 from phalanx.testing.fakes import Address, RecordedEvents, RecordingClient, kind_name
 
 EPOCH = 1_800_000_000.0
@@ -92,6 +94,14 @@ class Harness:
     def plugin(self, name: str) -> Plugin:
         return self.framework.plugins[name]
 
+    def node(self, name: str) -> NodeInfo:
+        """As plugins see it, with its pods."""
+        self.sync()
+        node = self.snapshot.node(name)
+        if node is None:
+            raise KeyError(f"there is no Node {name}")
+        return node
+
     def add(self, *manifests: Manifest) -> None:
         """Adds or replaces objects."""
         for manifest in manifests:
@@ -137,11 +147,13 @@ class Harness:
         ]
 
     def placements(self) -> dict[str, str]:
-        """The node of each pod that has one, by the pod's name."""
+        """The node of each pod that has one, by name; by `namespace/name` where pods share a name."""
+        pods = [(pod["metadata"], pod["spec"].get("nodeName")) for pod in self.pods()]
+        uses = Counter(metadata["name"] for metadata, _ in pods)
         return {
-            pod["metadata"]["name"]: pod["spec"]["nodeName"]
-            for pod in self.pods()
-            if pod["spec"].get("nodeName")
+            object_key(metadata["namespace"] if uses[metadata["name"]] > 1 else "", metadata["name"]): node
+            for metadata, node in pods
+            if node
         }
 
     def pod(self, name: str, namespace: str | None = None) -> Pod:
@@ -158,7 +170,18 @@ class Harness:
 
     def why(self, name: str, namespace: str | None = None) -> Status:
         """What the pod was last told."""
-        return self._refusals[self.pod(name, namespace).uid]
+        status = self._refusals.get(self.pod(name, namespace).uid)
+        if status is None:
+            raise KeyError(f"pod {name} is not refused: it is bound, held, gated, or has not been tried")
+        return status
+
+    def queued(self) -> dict[str, int]:
+        """How many pods are `active`, in `backoff`, `unschedulable` or `gated`; zeros are left out."""
+        return {str(place): pods for place, pods in self.engine.intake.pending().items() if pods}
+
+    def evicted(self) -> list[str]:
+        """The name of the pod in each eviction so far, sorted."""
+        return sorted(write.name for write in self.client.writes if write.verb == "evict")
 
     def feasible(self, manifest: Manifest) -> list[str]:
         """The sorted names of the nodes where a pod would pass the filters."""
@@ -167,6 +190,8 @@ class Harness:
 
     def scores(self, manifest: Manifest, plugin: str | None = None) -> dict[str, int]:
         """The weighted score of each feasible node: one plugin's, or the total."""
+        if plugin is not None and plugin not in (each.name for each in self.handle.plugins(Point.SCORE)):
+            raise KeyError(f"{plugin} is not a Score plugin of this profile")
         self.sync()
         state, pod = CycleState(), decode(manifest)
         nodes = self.framework.feasible(state, pod)
@@ -218,14 +243,16 @@ class Harness:
                 self.engine.put(kind, kind.decode(msgspec.json.encode(manifest)))
 
     def _address(self, kind: str, name: str, namespace: str | None) -> Address:
-        for address in self.client.objects:
-            if (
-                address[2] == name
-                and namespace in (None, address[1])
-                and f"/{address[0]}".endswith(f"/{kind}")
-            ):
-                return address
-        raise KeyError(f"there is no {kind} {name}")
+        found = [
+            at
+            for at in self.client.objects
+            if at[2] == name and namespace in (None, at[1]) and f"/{at[0]}".endswith(f"/{kind}")
+        ]
+        if not found:
+            raise KeyError(f"there is no {kind} {name}")
+        if len({at[1] for at in found}) > 1:
+            raise KeyError(f"several namespaces have a {kind} {name}: say which")
+        return found[0]
 
     def _raise_errors(self) -> None:
         if self._strict:
@@ -234,10 +261,14 @@ class Harness:
                     raise error
 
 
-def decode(manifest: Manifest) -> Pod:
-    """A pod's manifest as plugins see it. One without a UID is given its name for one."""
+@overload
+def decode(manifest: Manifest) -> Pod: ...
+@overload
+def decode(manifest: Manifest, kind: Kind[T]) -> T: ...
+def decode(manifest: Manifest, kind: AnyKind = PODS) -> Any:
+    """A manifest as plugins see it. One without a UID is given its name for one."""
     metadata = {"uid": manifest["metadata"]["name"]} | manifest["metadata"]
-    return PODS.decode(msgspec.json.encode(manifest | {"metadata": metadata}))
+    return kind.decode(msgspec.json.encode(manifest | {"metadata": metadata}))
 
 
 @cache
