@@ -8,6 +8,7 @@ import pytest
 from phalanx.framework import (
     SKIP,
     BindPlugin,
+    Change,
     Depends,
     FilterPlugin,
     PermitPlugin,
@@ -26,7 +27,7 @@ from phalanx.framework import (
     node_score,
 )
 from phalanx.framework.status import PluginError
-from phalanx.model import PODS
+from phalanx.model import PODS, resource_kind
 from phalanx.testing import Harness, decode, make_node, make_pod
 
 NODES = [make_node("a"), make_node("b")]
@@ -210,3 +211,21 @@ def test_a_failing_setup_stops_start_up_and_names_the_plugin():
 def test_a_plugin_cannot_write_to_the_resource_columns():
     with pytest.raises(ValueError, match="read-only"):
         Harness(NODES).snapshot.nodes.requested("cpu")[0] = 1
+
+
+def test_a_gate_may_give_its_wake_ups_as_a_plain_set():
+    class Gate(faulty("pre_enqueue", lambda: Status.unresolvable("no"))):
+        wakes_on = {Change.NODE_ADDED}
+
+    harness = run(Gate)
+    assert (list(harness.placements()), harness.errors) == (["good"], [])
+
+
+def test_a_kind_first_asked_for_after_setup_is_an_error_and_not_an_empty_store():
+    def late():
+        harness.handle.informer(resource_kind("v1", "Secret", "secrets", dict))
+
+    harness = Harness(NODES, [faulty("pre_filter", late), "DefaultBinder"], strict=False)
+    harness.add(make_pod("bad"), make_pod("good"))
+    harness.run()
+    assert_only_bad_failed(harness, "Faulty")

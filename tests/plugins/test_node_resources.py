@@ -106,3 +106,13 @@ BALANCES = {
 @pytest.mark.parametrize(("used", "requests", "args", "score"), BALANCES.values(), ids=BALANCES)
 def test_balance_is_one_minus_the_deviation_of_the_shares(used, requests, args, score):
     assert cluster(used, BALANCED, args, gpus=8).scores(make_pod("p", requests=requests)) == {"n": score}
+
+
+def test_nodes_that_differ_only_in_assumed_requests_do_not_share_a_score():
+    harness = Harness([make_node(name, cpu=1, memory="2000Mi") for name in "ab"], [FIT])
+    probe = make_pod("p", cpu=0, memory=0)
+    harness.scores(probe)
+    harness.add(make_pod("explicit", node="a", cpu=0, memory=0))
+    harness.scores(probe)
+    harness.add(make_pod("silent", node="b"))
+    assert harness.scores(probe) == {"a": 100, "b": 90}
