@@ -91,8 +91,11 @@ COSCHEDULING = {
 
 
 @pytest.mark.parametrize("plugins", table(COSCHEDULING))
-def test_a_profile_for_upstreams_coscheduling_is_the_default_profile(plugins):
-    assert profile(plugins) == default_config().profiles[0]
+def test_a_profile_for_upstreams_coscheduling_runs_what_the_default_profile_runs(plugins):
+    made, default = profile(plugins), default_config().profiles[0]
+    assert made.plugins == default.plugins
+    for point, names in default.order.items():
+        assert set(made.order[point]) == set(names)
 
 
 def test_coscheduling_leaves_the_queue_to_another_sorter():

@@ -34,7 +34,9 @@ def read_plugin_lists(
         lists[key] = PluginSet(kept, plugins.disabled)
 
     if any(written[point].enables(COSCHEDULING) for point in Point):
-        lists[Point.PERMIT] = _enabling(lists[Point.PERMIT], COSCHEDULING)
+        # Its points are not upstream's, and it is correct only with all of them.
+        for point in catalog.points_of(COSCHEDULING):
+            lists[point] = _enabling(lists[point], COSCHEDULING)
     if _sorts_by_coscheduling(written, catalog):
         lists[Point.QUEUE_SORT] = _enabling(lists[Point.QUEUE_SORT], PRIORITY_SORT)
     return lists

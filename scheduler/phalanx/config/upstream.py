@@ -85,16 +85,11 @@ class _ShapePoint(Section, frozen=True):
     score: Count = 0
 
 
-_EVERY_NODE = "preemption considers every node"
 _WHOLE_GANGS = "a gang is placed whole or not at all, and retried when the cluster changes"
 IGNORED_ARGS = {
     COSCHEDULING: {
         "podGroupBackoffSeconds": Ignored(Count, _WHOLE_GANGS),
         "podGroupRejectPercentage": Ignored(Percentage, _WHOLE_GANGS),
-    },
-    "DefaultPreemption": {
-        "minCandidateNodesPercentage": Ignored(Percentage, _EVERY_NODE),
-        "minCandidateNodesAbsolute": Ignored(Count, _EVERY_NODE),
     },
     "VolumeBinding": {
         "bindTimeoutSeconds": Ignored(Count, _NO_VOLUMES),
