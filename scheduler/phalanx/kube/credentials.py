@@ -2,10 +2,13 @@
 
 import os
 import ssl
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from phalanx.framework import ClientConfig
+from phalanx.kube.proxies import proxy_for
 
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -29,6 +32,10 @@ class Credentials:
         self._kubeconfig = (
             None if self._in_cluster else kubeconfig or os.getenv("KUBECONFIG") or "~/.kube/config"
         )
+        # Both are fixed by the first load: `kubectl config use-context` must not move a running scheduler.
+        self._context: str | None = None
+        self._server: str | None = None
+        self._has_token_file = False
         self.reload()
 
     @property
@@ -42,52 +49,103 @@ class Credentials:
         try:
             if self._kubeconfig is None:
                 config.load_incluster_config(loaded)
+                proxy = None
             else:
-                if os.pathsep not in self._kubeconfig:
-                    # The loader passes over a missing file in silence.
-                    Path(self._kubeconfig).expanduser().stat()
-                config.load_kube_config(self._kubeconfig, client_configuration=loaded, persist_config=False)
+                proxy = self._load_kubeconfig(self._kubeconfig, loaded).get("proxy-url")
             context = tls_context(
                 loaded.ssl_ca_cert, None, loaded.cert_file, loaded.key_file, loaded.verify_ssl
             )
+            authorization = _authorization(loaded)
         except Exception as error:
             raise CredentialsError(f"{self._kubeconfig or 'the service account'}: {_cause(error)}") from None
-        self._loaded, self.ssl = loaded, context
-        self.config = ClientConfig(
+        settings = ClientConfig(
             loaded.host,
             self._kubeconfig,
             loaded.ssl_ca_cert,
             loaded.cert_file,
             loaded.key_file,
             loaded.verify_ssl,
-            loaded.tls_server_name,
-            loaded.proxy,
+            loaded.tls_server_name or None,
+            proxy or proxy_for(loaded.host),
         )
-        self.refresh()
+        self._loaded, self.ssl, self.config, self.authorization = loaded, context, settings, authorization
 
     def refresh(self) -> None:
-        """Rereads a projected token, or reruns an exec plugin whose token is about to expire."""
-        token = self._loaded.get_api_key_with_prefix("BearerToken")
-        self.authorization = token.strip() if token else None
+        """Rereads a token's file, or reruns an exec plugin whose token is about to expire."""
+        if self._has_token_file:
+            self.reload()
+        else:
+            self.authorization = _authorization(self._loaded)
+
+    def _load_kubeconfig(self, paths: str, loaded: Any) -> Mapping[str, Any]:
+        """Returns the cluster's entry. The checks are for faults that the loader passes over in silence."""
+        from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+        if os.pathsep not in paths:
+            Path(paths).expanduser().stat()
+        document: Any = KubeConfigMerger(paths).config
+        if document is None:
+            raise CredentialsError("none of these files exists")
+        name = self._context or document["current-context"]
+        context = document["contexts"].get_with_name(name)["context"]
+        cluster: Mapping[str, Any] = document["clusters"].get_with_name(context["cluster"])["cluster"].value
+        user_name = context.safe_get("user")
+        user = (document["users"].get_with_name(user_name).safe_get("user") if user_name else None) or {}
+        server = cluster.get("server") or ""
+        if urlsplit(server).scheme not in ("http", "https") or not urlsplit(server).hostname:
+            raise CredentialsError(f"cluster {context['cluster']} needs a server such as https://HOST:PORT")
+        if self._server not in (None, server):
+            raise CredentialsError(f"context {name} now names another server")
+        # Quoted, "false" would count as true.
+        if not isinstance(cluster.get("insecure-skip-tls-verify") or False, bool):
+            raise CredentialsError("insecure-skip-tls-verify must be true or false, without quotes")
+        KubeConfigLoader(document, name, config_base_path=None).load_and_set(loaded)
+        if user.get("exec") and not (loaded.api_key or loaded.cert_file):
+            raise CredentialsError(f"the exec plugin of user {user_name} gave no credentials")
+        self._context, self._server, self._has_token_file = name, server, "tokenFile" in user
+        return cluster
 
 
 def tls_context(
     ca_file: str | None, ca_data: str | None, cert_file: str | None, key_file: str | None, verify: bool
 ) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=ca_file, cadata=ca_data)
+    """Raises ValueError, saying which part could not be loaded."""
+    try:
+        context = ssl.create_default_context(cafile=ca_file, cadata=ca_data)
+    except OSError as error:
+        raise ValueError(f"the certificate authority could not be loaded: {_tls_cause(error)}") from None
     # On from Python 3.13, and stricter than the certificates of many clusters.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if cert_file:
-        context.load_cert_chain(cert_file, key_file)
+        try:
+            # With no password, OpenSSL would wait for one at the terminal.
+            context.load_cert_chain(cert_file, key_file, password="")
+        except OSError as error:
+            raise ValueError(f"the client certificate could not be loaded: {_tls_cause(error)}") from None
     return context
+
+
+def _authorization(loaded: Any) -> str | None:
+    header: str | None = loaded.get_api_key_with_prefix("BearerToken")
+    return " ".join(header.split()) if header else None
+
+
+def _tls_cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLError):
+        return "it is not PEM, or its key is encrypted or belongs to another certificate"
+    return error.strerror or str(error)
 
 
 def _cause(error: Exception) -> str:
     # A YAML error quotes the offending line, which may hold a token.
     if mark := getattr(error, "problem_mark", None):
         return f"not valid YAML at line {mark.line + 1}, column {mark.column + 1}"
+    if isinstance(error, UnicodeError):
+        return "not UTF-8 text"
     if isinstance(error, OSError):
         return error.strerror or str(error)
+    if isinstance(error, CredentialsError | ValueError):
+        return str(error)
     return f"not a usable kubeconfig ({error})"
