@@ -2,7 +2,9 @@
 
 import heapq
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from phalanx.engine.host import Host, Inbox
 from phalanx.engine.queue import Queue
@@ -16,6 +18,20 @@ from phalanx.framework.status import Status
 from phalanx.model import Pod
 
 _Victims = Mapping[str, Sequence[Pod]]
+_VETOED = Remedy({}, message="preemption: the extenders accepted none of the candidate nodes.")
+
+
+class _Question(NamedTuple):
+    pod: Pod
+    nodes: list[str]
+    is_repeat: bool
+
+
+@dataclass
+class _Answer(Advice):
+    offered: frozenset[str] = frozenset()
+    is_final: bool = False
+    """A second answer is used even if outdated, or a busy cluster could keep the unit asking."""
 
 
 class Consulting:
@@ -29,10 +45,15 @@ class Consulting:
         self._occupied: set[Extender] = set()
         self._lines: dict[Extender, list[tuple[tuple[float, ...], int, Unit]]] = {}
         self._arrivals = count()
+        if self._advisers:
+            shared.cache.pods.on_change(self._pod_changed)
 
     def defers(self, unit: Unit, together: bool) -> bool:
         """Whether the unit must first wait for advice. `together`: its pods will be placed as one."""
         advice = self._shared.advice
+        outdated = {pod.uid for pod in unit.pods.values() if self._is_outdated(pod, together)}
+        for uid in outdated:
+            del advice[uid]
         pods = [pod for pod in unit.pods.values() if pod.uid not in advice and self._advisers_of(pod)]
         if not pods:
             return False
@@ -42,7 +63,9 @@ class Consulting:
                 self._lines.setdefault(occupied.pop(), []), (unit.rank, next(self._arrivals), unit)
             )
         else:
-            questions = [(pod, self._nodes_to_offer(pod, together)) for pod in pods]
+            questions = [
+                _Question(pod, self._nodes_to_offer(pod, together), pod.uid in outdated) for pod in pods
+            ]
             self._occupied |= wanted
             self._host.spawn(self._ask(unit, questions, wanted))
         self._queue.hold(unit)
@@ -66,6 +89,10 @@ class Consulting:
         self._host.spawn(self._vet(unit, nominated, remedy, then))
         return True
 
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old is not None and (new is None or new.node_name):
+            self._shared.advice.pop(old.uid, None)
+
     def _advisers_of(self, pod: Pod) -> list[Extender]:
         return [extender for extender in self._advisers if extender.is_interested(pod)]
 
@@ -79,19 +106,30 @@ class Consulting:
         )
         return [node.name for node in nodes]
 
-    async def _ask(
-        self, unit: Unit, questions: list[tuple[Pod, list[str]]], extenders: set[Extender]
-    ) -> None:
+    def _is_outdated(self, pod: Pod, together: bool) -> bool:
+        """Whether the nodes that passed have filled, while one that was never offered has room."""
+        advice = self._shared.advice
+        answer = advice.get(pod.uid)
+        if not isinstance(answer, _Answer) or answer.is_final or self._nodes_to_offer(pod, together):
+            return False
+        # The framework leaves out the nodes that the advice does not pass.
+        del advice[pod.uid]
+        has_unoffered = not answer.offered.issuperset(self._nodes_to_offer(pod, together))
+        advice[pod.uid] = answer
+        return has_unoffered
+
+    async def _ask(self, unit: Unit, questions: list[_Question], extenders: set[Extender]) -> None:
         outcome: dict[str, Advice] | Exception
         try:
             answers = await map_concurrently(self._advise, questions, self._shared.parallelism)
-            outcome = {pod.uid: advice for (pod, _), advice in zip(questions, answers, strict=True)}
+            outcome = {each.pod.uid: advice for each, advice in zip(questions, answers, strict=True)}
         except Exception as error:
             outcome = error
         self._inbox.post(self._advised, unit, outcome, extenders)
 
-    async def _advise(self, question: tuple[Pod, list[str]]) -> Advice:
-        (pod, names), advice = question, Advice()
+    async def _advise(self, question: _Question) -> Advice:
+        pod, names, is_repeat = question
+        advice = _Answer(offered=frozenset(names), is_final=is_repeat)
         extenders = self._advisers_of(pod)
         for extender in extenders:
             if extender.filters and names:
@@ -130,12 +168,15 @@ class Consulting:
                 proposed = {
                     name: _on(name, option.victims) for name, option in zip(places, options, strict=True)
                 }
+                # A gang's member may take room that is free already.
+                if not any(proposed.values()):
+                    continue
                 accepted = await self._accepted(pod, proposed)
                 options = [option for name, option in zip(places, options, strict=True) if name in accepted]
-                wanted |= accepted
+                wanted |= {name: (*wanted.get(name, ()), *uids) for name, uids in accepted.items()}
                 if not options:
                     break
-            outcome = self._amended(options[0], wanted) if options else Remedy({})
+            outcome = self._amended(options[0], wanted) if options else _VETOED
         except Exception as error:
             outcome = error
         self._inbox.post(self._vetted, unit, outcome, then)

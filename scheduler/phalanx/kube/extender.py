@@ -1,6 +1,8 @@
 """kube-scheduler's HTTP protocol for extenders."""
 
 import io
+import math
+import re
 import ssl
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +12,6 @@ from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-from yarl import URL
 
 from phalanx import config
 from phalanx.cluster.cache import Cache
@@ -25,6 +26,8 @@ _Answer = TypeVar("_Answer")
 
 # Extenders score from 0 to 10.
 _SCORE_SCALE = 10
+# Leaves room for the sum to fit in 64 bits.
+_MAX_WEIGHTED_SCORE = 2**53
 _MAX_ANSWER_BYTES = 256 * 2**20
 _VICTIMS_READ_AT_ONCE = 16
 
@@ -53,7 +56,7 @@ def _folded(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _reply(document: Any) -> _Reply:
-    reply = msgspec.convert(_folded(document), _Reply)
+    reply = msgspec.convert(_folded({} if document is None else document), _Reply)
     if reply.error:
         raise ValueError(reply.error)
     return reply
@@ -62,11 +65,7 @@ def _reply(document: Any) -> _Reply:
 class HttpExtender:
     def __init__(self, settings: config.Extender, client: ApiClient, cache: Cache) -> None:
         self._settings, self._client = settings, client
-        self.name = (
-            str(URL(settings.url_prefix).with_user(None))
-            if "@" in settings.url_prefix
-            else settings.url_prefix
-        )
+        self.name = re.sub(r"[^/]*@", "", settings.url_prefix, count=1)
         self.ignorable = settings.ignorable
         self.filters, self.prioritizes = bool(settings.filter_verb), bool(settings.prioritize_verb)
         self.preempts, self.binds = bool(settings.preempt_verb), bool(settings.bind_verb)
@@ -74,9 +73,14 @@ class HttpExtender:
         sends_nodes = not settings.node_cache_capable and (self.filters or self.prioritizes)
         self._nodes = cache.store(WHOLE_NODES) if sends_nodes else None
         self._tls = settings.tls_config or config.TlsConfig()
-        self._ssl = _tls_context(self._tls, settings.enable_https)
+        try:
+            self._ssl = _tls_context(self._tls, settings.enable_https)
+        except ValueError as error:
+            raise config.ConfigError(f"extender {self.name}: tlsConfig", str(error)) from None
         self._session = aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=float(settings.http_timeout))
+            # aiohttp rounds a time-out above its threshold up to whole seconds.
+            timeout=aiohttp.ClientTimeout(total=float(settings.http_timeout), ceil_threshold=math.inf),
+            cookie_jar=aiohttp.DummyCookieJar(),
         )
 
     async def close(self) -> None:
@@ -102,17 +106,23 @@ class HttpExtender:
     async def prioritize(self, pod: Pod, nodes: Sequence[str]) -> Mapping[str, int]:
         def read(document: Any) -> dict[str, int]:
             scale = self._settings.weight * _SCORE_SCALE
-            return {each["host"]: int(each.get("score", 0)) * scale for each in map(_folded, document or ())}
+            scores = {
+                each["host"]: int(each.get("score", 0)) * scale for each in map(_folded, document or ())
+            }
+            if any(abs(score) > _MAX_WEIGHTED_SCORE for score in scores.values()):
+                raise ValueError("a score is out of range")
+            return scores
 
         return await self._call(self._settings.prioritize_verb, self._question(pod, nodes), read)
 
     async def preempt(self, pod: Pod, victims: Mapping[str, Sequence[Pod]]) -> Mapping[str, Sequence[str]]:
         def read(document: Any) -> dict[str, list[str]]:
             accepted = _reply(document).node_name_to_meta_victims or {}
-            return {
+            uids = {
                 name: [_folded(each)["uid"] for each in _folded(chosen or {}).get("pods") or ()]
                 for name, chosen in accepted.items()
             }
+            return msgspec.convert(uids, dict[str, list[str]])
 
         everyone = [victim for pods in victims.values() for victim in pods]
         if self._settings.node_cache_capable:
@@ -127,9 +137,8 @@ class HttpExtender:
             name: {"Pods": [by_uid[each.uid] for each in pods if each.uid in by_uid], "NumPDBViolations": 0}
             for name, pods in victims.items()
         }
-        return await self._call(
-            self._settings.preempt_verb, {"Pod": msgspec.Raw(pod.raw), field: proposed}, read
-        )
+        question = {"Pod": msgspec.Raw(pod.raw), "NodeNameToVictims": None, "NodeNameToMetaVictims": None}
+        return await self._call(self._settings.preempt_verb, question | {field: proposed}, read)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
         question = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node_name}
@@ -170,6 +179,9 @@ class HttpExtender:
             return read(msgspec.json.decode(body))
         except TimeoutError:
             cause = f"no answer within {self._settings.http_timeout:g}s"
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+            # Their text is the URL, with any password.
+            cause = "urlPrefix is not an http or https URL"
         except (aiohttp.ClientError, ValueError) as error:
             cause = str(error)
         except (AttributeError, KeyError, TypeError, OverflowError, RecursionError) as error:
