@@ -19,6 +19,8 @@ class Driver:
         # Wall time that never jumps.
         self._epoch = time.time() - time.monotonic()
         self._is_due = False
+        self.is_behind = False
+        """Whether the last slice ran out of time with work left."""
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
         self._jobs: set[asyncio.Task[None]] = set()
@@ -52,13 +54,14 @@ class Driver:
         try:
             while step(self._epoch + moment):
                 if (moment := clock()) >= end:
+                    self.is_behind = True
                     self._loop.call_soon(self._run_slice)
                     return
             due = self.engine.next_due
         except Exception as error:
             self.failure.set_exception(error)
             return
-        self._is_due = False
+        self._is_due = self.is_behind = False
         if due < self._timer_at:
             if self._timer is not None:
                 self._timer.cancel()

@@ -11,10 +11,16 @@ Check = Callable[[], str]
 """Returns what is wrong, or nothing."""
 
 
+class ListenError(Exception):
+    pass
+
+
 @asynccontextmanager
 async def serve(
     host: str, port: int, registry: CollectorRegistry, health: Check, readiness: Check
-) -> AsyncIterator[None]:
+) -> AsyncIterator[int]:
+    """Yields the port, which the system chooses if asked for 0."""
+
     async def metrics(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
         return web.Response(body=encode(registry), headers={"Content-Type": content_type})
@@ -37,7 +43,10 @@ async def serve(
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host or None, port).start()
-        yield
+        try:
+            await web.TCPSite(runner, host or None, port).start()
+        except (OSError, UnicodeError) as error:
+            raise ListenError(f"--listen {host}:{port}: {getattr(error, 'strerror', error)}") from None
+        yield runner.addresses[0][1]
     finally:
         await runner.cleanup()

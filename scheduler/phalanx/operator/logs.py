@@ -23,4 +23,7 @@ def configure_logs(level: str) -> None:
     )
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=common))
+    # kopf warns of this at every start, and it is as we intend.
+    handler.addFilter(lambda record: not str(record.msg).startswith("OS signals are ignored"))
     logging.basicConfig(level=max(threshold, logging.WARNING), handlers=[handler], force=True)
+    logging.captureWarnings(True)

@@ -5,13 +5,15 @@ from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
+
 from phalanx.engine.engine import Engine
 from phalanx.framework import ApiError, Status
 from phalanx.kube.client import timestamp
 from phalanx.kube.connection import STRATEGIC_PATCH, Connection
 from phalanx.kube.lanes import Lane, Lanes
 from phalanx.kube.paths import path_of
-from phalanx.model import PODS, Condition, Pod
+from phalanx.model import PODS, Condition, Pod, Wire
 
 _MAX_MESSAGE = 4096
 # In a busy cluster the counts in a message change all the time.
@@ -26,6 +28,18 @@ class _Report(NamedTuple):
 
     def is_shown_by(self, pod: Pod) -> bool:
         return (self.condition, self.nominated_node) == (pod.condition("PodScheduled"), pod.nominated_node)
+
+
+class _Generation(Wire, frozen=True):
+    generation: int | None = None
+
+
+class _Versioned(Wire, frozen=True):
+    metadata: _Generation
+
+
+def _generation(pod: Pod) -> int | None:
+    return msgspec.json.decode(pod.raw, type=_Versioned).metadata.generation
 
 
 def settling_time(status: Status, members: int) -> float:
@@ -82,6 +96,7 @@ class PodStatus:
             "status": wanted.status,
             "reason": wanted.reason,
             "message": wanted.message,
+            "observedGeneration": _generation(pod),
         }
         if shown is None:
             condition["lastTransitionTime"] = timestamp()

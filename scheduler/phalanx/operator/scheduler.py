@@ -31,6 +31,7 @@ from phalanx.operator.reporting import Reporting, log_error
 from phalanx.operator.spec_watch import SpecWatch
 from phalanx.operator.takeover import catch_up
 
+# Within a pod's default grace period of 30 s.
 _FINISH_BINDS_WITHIN = 20.0
 _FLUSH_WITHIN = 1.0
 _STUCK_AFTER = 180.0
@@ -51,7 +52,7 @@ class Scheduler:
             loop.add_signal_handler(number, stop.set)
         async with AsyncExitStack() as stack:
             self._build(stack)
-            await stack.enter_async_context(
+            port = await stack.enter_async_context(
                 serve(host, port, self._metrics.registry, self._health, self._readiness)
             )
             stack.push_async_callback(self._halt)
@@ -70,6 +71,7 @@ class Scheduler:
         stack.push_async_callback(connection.close)
         self._lanes = lanes = Lanes(config.client_connection.qps, config.client_connection.burst)
         self._driver, self._metrics = Driver(), Metrics()
+        lanes.has_backlog = lambda: self._driver.is_behind
         shared = Shared(
             Client(connection, lanes),
             Events(connection, lanes),
@@ -127,17 +129,23 @@ class Scheduler:
     async def _drain(self) -> None:
         """A gang that has begun to bind is finished, so that stopping never leaves one in part."""
         self._is_ready, self._engine.takes_work = False, False
-        await _until(lambda: self._engine.is_settled and not self._lanes.is_busy, _FINISH_BINDS_WITHIN)
-        await _until(lambda: self._lanes.is_empty, _FLUSH_WITHIN)
+        end = time.monotonic() + _FINISH_BINDS_WITHIN
         await _until(lambda: self._engine.is_settled, _FINISH_BINDS_WITHIN)
+        await _until(lambda: self._lanes.is_empty, _FLUSH_WITHIN)
+        # A gang may have left Permit or PreBind meanwhile.
+        await _until(lambda: self._engine.is_settled, end - time.monotonic())
 
     async def _halt(self) -> None:
+        # A bind that is unanswered may yet land, so the next leader must wait out the Lease.
+        is_in_doubt = not self._engine.binder.is_idle
+        if is_in_doubt:
+            log.warning("stopping with binds unanswered")
         await self._driver.halt()
         self._lanes.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self._elector is not None:
+        if self._elector is not None and not is_in_doubt:
             await self._elector.release()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
