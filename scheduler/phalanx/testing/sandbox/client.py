@@ -98,7 +98,9 @@ class Client:
 
     def delete_all(self, kind: str, *, namespace: str = "default") -> None:
         """Delete every object of a kind, with no grace period."""
-        self.connection.request("DELETE", self.path(kind, namespace), {"gracePeriodSeconds": 0})
+        # By default a Job waits for the garbage collector to orphan its pods.
+        options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        self.connection.request("DELETE", self.path(kind, namespace), options)
 
     def path(self, kind: str, namespace: str | None = None, *rest: str) -> str:
         """The URL path of a collection, or of something in it, for `connection.request`."""

@@ -17,6 +17,8 @@ from phalanx.testing.sandbox.errors import ApiError
 
 RUN_SECONDS = "sandbox.phalanx.scheduling/run-seconds"
 """A pod with this annotation succeeds after running that long. Any other runs for ever."""
+SLOW_TO_STOP = "sandbox.phalanx.scheduling/slow-to-stop"
+"""A deleted pod with this annotation takes its whole grace period to go. Any other goes at once."""
 
 _TICK_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
@@ -69,7 +71,9 @@ class Kubelet:
         metadata, phase = pod["metadata"], pod["status"]["phase"]
         if "deletionTimestamp" in metadata:
             # With no grace period left, only a finalizer holds the pod.
-            return 0 if metadata.get("deletionGracePeriodSeconds") else math.inf
+            if not (grace := metadata.get("deletionGracePeriodSeconds")):
+                return math.inf
+            return time.monotonic() + grace if SLOW_TO_STOP in metadata.get("annotations", {}) else 0
         if phase == "Running":
             return self._running_since.setdefault(metadata["uid"], time.monotonic()) + _run_seconds(metadata)
         return 0 if phase == "Pending" else math.inf
@@ -80,6 +84,10 @@ class Kubelet:
         name, namespace = metadata["name"], metadata["namespace"]
         try:
             if "deletionTimestamp" in metadata:
+                # A Job's controller keeps its finalizer on a pod until the pod has ended.
+                if metadata.get("finalizers") and pod["status"]["phase"] not in ("Succeeded", "Failed"):
+                    ending = {"metadata": {"uid": metadata["uid"]}, "status": {"phase": "Failed"}}
+                    self._client.patch("v1/Pod", name, ending, namespace=namespace, status=True)
                 self._client.delete("v1/Pod", name, namespace=namespace, grace_seconds=0, uid=metadata["uid"])
             else:
                 # The version keeps us from overwriting a phase that a test has just set.
