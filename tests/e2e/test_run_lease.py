@@ -1,0 +1,75 @@
+import math
+from datetime import UTC, datetime
+
+import pytest
+
+from phalanx.testing import make_node, make_pod
+from phalanx.testing.sandbox import wait_until
+from tests.e2e.observing import log_lines, metric, wait_for_events, wait_for_node
+from tests.kube.faulty_proxy import faulty_proxy, refuse
+
+# So long that no test could outwait it.
+LASTING = {"leaseDuration": "10m", "renewDeadline": "5m", "retryPeriod": "200ms"}
+BRIEF = {"leaseDuration": "3s", "renewDeadline": "2500ms", "retryPeriod": "200ms"}
+
+
+@pytest.fixture
+def start_replica(start_phalanx):
+    def start(timing, *args):
+        election = timing | {"resourceNamespace": "default"}
+        return start_phalanx(*args, config={"leaderElection": election}, leader_elect=True)
+
+    return start
+
+
+def wait_to_lead(replica):
+    replica.wait_for(lambda: metric(replica, "phalanx_leader"), "it to lead", timeout=30)
+    return replica
+
+
+def bound_by(replica):
+    return metric(replica, "scheduler_schedule_attempts_total", result="scheduled", profile="phalanx")
+
+
+def test_one_of_two_replicas_schedules_and_hands_over_when_it_stops(api, start_replica):
+    first = wait_to_lead(start_replica(LASTING))
+    second = start_replica(LASTING)
+    api.create(make_node("node"), make_pod("before"))
+    wait_for_events(api, "before", "Scheduled")
+    assert (bound_by(first), bound_by(second), metric(second, "phalanx_leader")) == (1, 0, 0)
+
+    assert first.stop() == 0
+    api.create(make_pod("after"))
+    wait_for_events(api, "after", "Scheduled")
+    assert bound_by(second) == 1
+    assert api.get("Lease", "phalanx")["spec"]["leaseTransitions"] == 1
+
+
+def test_a_leader_whose_lease_is_taken_exits_and_a_standby_that_stops_leaves_it_alone(api, start_replica):
+    leader = wait_to_lead(start_replica(LASTING))
+    now = datetime.now(UTC).isoformat(timespec="microseconds")
+    taken = api.patch("Lease", "phalanx", {"spec": {"holderIdentity": "another", "renewTime": now}})
+    assert leader.wait() == 1
+    assert "held by another process" in log_lines(leader)[-1]["error"]
+    assert start_replica(LASTING).stop() == 0
+    assert api.get("Lease", "phalanx") == taken
+
+
+def test_a_leader_outlives_the_deletion_of_its_lease(api, start_replica):
+    leader = wait_to_lead(start_replica(LASTING))
+    holder = api.get("Lease", "phalanx")["spec"]["holderIdentity"]
+    api.delete("Lease", "phalanx")
+    leader.wait_for(lambda: api.exists("Lease", "phalanx"), "a new Lease")
+    assert api.get("Lease", "phalanx")["spec"]["holderIdentity"] == holder
+
+
+def test_a_leader_that_cannot_renew_exits_and_the_standby_takes_over(api, sandbox, tmp_path, start_replica):
+    with faulty_proxy(sandbox, tmp_path) as proxy:
+        leader = start_replica(BRIEF, "--kubeconfig", str(proxy.kubeconfig))
+        wait_until(lambda: api.exists("Lease", "phalanx"))
+        proxy.on("/leases", refuse(503), times=math.inf)
+        start_replica(LASTING)
+        assert leader.wait() == 1
+    assert "not renewed in time" in log_lines(leader)[-1]["error"]
+    api.create(make_node("node"), make_pod("pod"))
+    wait_for_node(api, "pod")
