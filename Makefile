@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test lint format demo bench setup clean
+.PHONY: test lint format demo bench chaos setup clean
 
 test: lint setup
 	$(BIN)/pytest $(ARGS)
@@ -23,6 +23,9 @@ demo: setup
 # For options: make bench ARGS=--help
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: setup
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 setup: $(INSTALLED)
 	$(BIN)/phalanx sandbox --download-only

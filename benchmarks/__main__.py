@@ -11,9 +11,12 @@ from rich.console import Console
 
 from benchmarks import end_to_end
 from benchmarks.engine import ENGINE_ROWS
+from benchmarks.operations import OPERATION_ROWS
 from benchmarks.report import Result
 from benchmarks.schedulers import SCHEDULERS, SUBJECT
 from benchmarks.workloads import WORKLOADS, scaled
+
+_ROWS = ENGINE_ROWS | OPERATION_ROWS
 
 
 def main() -> None:
@@ -23,7 +26,7 @@ def main() -> None:
     console.print(machine)
     results = {}
     for name in options.workload or [*WORKLOADS, *ENGINE_ROWS]:
-        result = _compare(name, options) if name in WORKLOADS else _measure_engine(name, options)
+        result = _compare(name, options) if name in WORKLOADS else _measure_alone(name, options)
         console.print(result.as_table())
         results[name] = result.as_json()
         if options.json:  # After each workload, so that a later failure loses nothing.
@@ -44,8 +47,8 @@ def _compare(name: str, options: argparse.Namespace) -> Result:
     return result
 
 
-def _measure_engine(name: str, options: argparse.Namespace) -> Result:
-    row = ENGINE_ROWS[name]
+def _measure_alone(name: str, options: argparse.Namespace) -> Result:
+    row = _ROWS[name]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         runs = [pool.apply(row.run, [options.scale]) for _ in range(options.repeats)]
     return Result(row.description, {SUBJECT: runs})
@@ -55,8 +58,15 @@ def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Time Phalanx and kube-scheduler, each on a fresh sandbox."
     )
+    slow = ", ".join(OPERATION_ROWS)
     several = "may be repeated (default: all)"
-    parser.add_argument("-w", "--workload", action="append", choices=[*WORKLOADS, *ENGINE_ROWS], help=several)
+    parser.add_argument(
+        "-w",
+        "--workload",
+        action="append",
+        choices=[*WORKLOADS, *_ROWS],
+        help=f"may be repeated (default: all but {slow})",
+    )
     parser.add_argument("-s", "--scheduler", action="append", choices=SCHEDULERS, help=several)
     parser.add_argument("--scale", type=float, default=1, help="multiplies nodes and pods (default: 1)")
     parser.add_argument("--repeats", type=int, default=1, help="runs to take the median of (default: 1)")

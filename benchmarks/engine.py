@@ -3,14 +3,13 @@
 import gc
 import os
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 
 from benchmarks import workloads
 from benchmarks.objects import make_job_pod, make_running_pod, node_name
 from benchmarks.observer import peak_memory_mib
-from benchmarks.report import Figures
+from benchmarks.report import Figures, Row
 from benchmarks.rig import Rig, decoded
 from benchmarks.workloads import NODES, scaled
 from phalanx.model import PODS
@@ -18,12 +17,6 @@ from phalanx.testing.builders import Manifest
 
 _NAME = "phalanx"
 _ROUNDS = 20
-
-
-@dataclass(frozen=True)
-class EngineRow:
-    description: str
-    run: Callable[[float], Figures]  # From the scale.
 
 
 def _placements(scale: float) -> Figures:
@@ -131,9 +124,9 @@ def _memory(scale: float) -> Figures:
 
 
 ENGINE_ROWS = {
-    "engine": EngineRow("the engine alone", _placements),
-    "engine-gang": EngineRow("one gang of 1,000, on an empty and on a full cluster", _gang),
-    "engine-growth": EngineRow("anti-affinity pods as the cluster grows", _growth),
-    "engine-blocked": EngineRow("steady churn beside 1,000 blocked gangs", _blocked),
-    "memory": EngineRow("the cache with 150,000 running pods", _memory),
+    "engine": Row("the engine alone", _placements),
+    "engine-gang": Row("one gang of 1,000, on an empty and on a full cluster", _gang),
+    "engine-growth": Row("anti-affinity pods as the cluster grows", _growth),
+    "engine-blocked": Row("steady churn beside 1,000 blocked gangs", _blocked),
+    "memory": Row("the cache with 150,000 running pods", _memory),
 }

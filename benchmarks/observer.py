@@ -26,7 +26,7 @@ def wait_for_backlog(client: Client, scheduler: Process, pods: list[str]) -> Non
     while pods:
         last = max(pods)
         wait_for_bind(watch_binds(client, scheduler, f"metadata.name={last}"), last)
-        pods = sorted(set(pods).intersection(_unbound_pods(client)))
+        pods = sorted(set(pods).intersection(unbound_pods(client)))
 
 
 def watch_binds(client: Client, scheduler: Process, *selectors: str) -> Iterator[Manifest]:
@@ -65,7 +65,7 @@ def peak_memory_mib(pid: int) -> float:
     return int(kibibytes) / 1024
 
 
-def _unbound_pods(client: Client) -> list[str]:
+def unbound_pods(client: Client) -> list[str]:
     # From the server's cache, which indexes pods by node, and as table rows rather than whole objects.
     params = {"fieldSelector": "spec.nodeName=", "resourceVersion": "0", "includeObject": "None"}
     table = client.connection.request("GET", client.path("Pod"), params=params, headers=_AS_TABLE)

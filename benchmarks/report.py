@@ -1,6 +1,7 @@
 """Medians and ratios, as a table or as JSON."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rich import box
@@ -9,6 +10,14 @@ from rich.table import Table
 from benchmarks.schedulers import BASELINE, SUBJECT
 
 Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Row:
+    """Something measured of Phalanx alone."""
+
+    description: str
+    run: Callable[[float], Figures]  # From the scale.
 
 
 @dataclass

@@ -36,9 +36,13 @@ def rendered(sandbox, values=None):
     return {(each["kind"], each["metadata"]["name"]): each for each in documents}
 
 
-def service_account_kubeconfig(sandbox, name, namespace):
+def service_account_token(sandbox, name, namespace):
     path = sandbox.client.path("ServiceAccount", namespace, name, "token")
-    reply = sandbox.client.connection.request("POST", path, {"spec": {"expirationSeconds": 86400}})
-    return write_kubeconfig(
-        sandbox.directory / f"as-{namespace}-{name}", sandbox, user={"token": reply["status"]["token"]}
-    )
+    return sandbox.client.connection.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"][
+        "token"
+    ]
+
+
+def service_account_kubeconfig(sandbox, name, namespace):
+    user = {"token": service_account_token(sandbox, name, namespace)}
+    return write_kubeconfig(sandbox.directory / f"as-{namespace}-{name}", sandbox, user=user)

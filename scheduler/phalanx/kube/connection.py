@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import aiohttp
 import msgspec
 import structlog
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from phalanx.framework import ApiError
@@ -29,6 +30,18 @@ log = structlog.get_logger()
 
 class _Failure(msgspec.Struct):
     message: str = ""
+
+
+class _Write(aiohttp.BytesPayload):
+    """Checks the deadline again as it is sent: the process may have been paused while it was connecting."""
+
+    def __init__(self, body: bytes, connection: "Connection", content_type: str) -> None:
+        super().__init__(body, content_type=content_type)
+        self._connection = connection
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self._connection.check_leadership()
+        await super().write_with_length(writer, content_length)
 
 
 class Connection:
@@ -50,6 +63,10 @@ class Connection:
     async def close(self) -> None:
         await self._session.close()
 
+    def check_leadership(self) -> None:
+        if time.monotonic() >= self.write_deadline:
+            raise ApiError(0, "not sent, because the Lease was not renewed in time")
+
     async def request(
         self,
         method: str,
@@ -60,9 +77,9 @@ class Connection:
         accept: str = JSON,
         query: Mapping[str, object] | None = None,
     ) -> bytes:
-        if method != "GET" and time.monotonic() >= self.write_deadline:
-            raise ApiError(0, "not sent, because the Lease was not renewed in time")
-        data = None if body is None else msgspec.json.encode(body)
+        if method != "GET":
+            self.check_leadership()
+        data = None if body is None else _Write(msgspec.json.encode(body), self, content_type)
         try:
             async with self._open(
                 method, path, query, data, content_type, accept, _REQUEST_TIMEOUT
@@ -105,7 +122,7 @@ class Connection:
         method: str,
         path: str,
         query: Mapping[str, object] | None,
-        data: bytes | None,
+        data: aiohttp.Payload | None,
         content_type: str,
         accept: str,
         timeout: aiohttp.ClientTimeout,

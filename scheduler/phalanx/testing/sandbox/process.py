@@ -3,10 +3,10 @@
 import signal
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from phalanx.testing.sandbox.errors import SandboxError
 from phalanx.testing.sandbox.waiting import wait_until
@@ -27,6 +27,7 @@ class Process:
     def __init__(self, name: str, child: subprocess.Popen[bytes], log_path: Path) -> None:
         self.name = name
         self.pid = child.pid
+        self.command = cast(Sequence[str | Path], child.args)
         self.log_path = log_path
         self._child = child
 

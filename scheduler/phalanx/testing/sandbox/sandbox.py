@@ -31,6 +31,8 @@ class Sandbox:
     binaries: Path
     directory: Path
     kubeconfig: Path
+    scheduler_kubeconfig: Path
+    """What `start_phalanx` uses: the administrator's, until it is set to another."""
     client: Client
     etcd: Process
     api_server: Process
@@ -45,7 +47,7 @@ class Sandbox:
             self._supervisor = Supervisor()
             cleanup.callback(self._supervisor.close)
             self.directory = self._supervisor.directory
-            self.kubeconfig = self.directory / "kubeconfig"
+            self.kubeconfig = self.scheduler_kubeconfig = self.directory / "kubeconfig"
             self.etcd, self.api_server = start_control_plane(self._supervisor, self.binaries, self.kubeconfig)
             self._services = [self.etcd, self.api_server]
             self.client = Client(self.kubeconfig)
@@ -65,6 +67,14 @@ class Sandbox:
         """Raise if a part of the sandbox itself has died."""
         for service in self._services:
             service.check_running()
+
+    def restart_api_server(self) -> None:
+        """Kill it and start it again, on the same port and data."""
+        old = self.api_server
+        old.kill()
+        self.api_server = self._supervisor.start(Process, old.name, *old.command)
+        self._services[self._services.index(old)] = self.api_server
+        self.api_server.wait_for(self._is_ready, "/readyz")
 
     def install_crds(self) -> None:
         install_crds(self.client)
@@ -104,7 +114,7 @@ class Sandbox:
         process = self._supervisor.start(
             PhalanxProcess,
             "phalanx",
-            *(sys.executable, "-m", "phalanx", "run", "--kubeconfig", self.kubeconfig),
+            *(sys.executable, "-m", "phalanx", "run", "--kubeconfig", self.scheduler_kubeconfig),
             *([] if leader_elect else ["--no-leader-elect"]),
             *("--listen", f"127.0.0.1:{port}"),
             *([] if config is None else ["--config", str(self._write_config(config))]),
