@@ -126,3 +126,9 @@ def test_profile_of_prefers_the_given_sorter_and_binder(defaults):
 def test_profile_of_adds_to_the_defaults():
     assert profile_of([], defaults=True) == default_config().profiles[0]
     assert profile_of([Rack], defaults=True).order["filter"] == (*FILTERS, "Rack")
+
+
+def test_preemptions_candidate_arguments_reach_the_plugin():
+    made = profile_of(["DefaultPreemption"], args={"DefaultPreemption": {"minCandidateNodesAbsolute": 7}})
+    args = made.plugins["DefaultPreemption"].args
+    assert (args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute) == (10, 7)

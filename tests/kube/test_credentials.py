@@ -59,6 +59,31 @@ def test_a_refresh_rereads_a_file_and_reruns_only_a_plugin_whose_token_expires(
     assert credentials.authorization == f"Bearer {used}"
 
 
+@on_a_loop
+async def test_a_blank_field_counts_as_absent(sandbox, kubeconfig, tmp_path):
+    user = token_file(tmp_path, admin_token(sandbox)) | {"token": "", "client-key": "", "exec": None}
+    cluster = {"certificate-authority-data": None, "proxy-url": "", "insecure-skip-tls-verify": None}
+    async with connected(kubeconfig(user=user, cluster=cluster)) as connection:
+        assert b"NodeList" in await connection.request("GET", NODES)
+
+
+@on_a_loop
+async def test_in_a_pod_the_service_account_is_used_and_its_token_reread(sandbox, tmp_path, monkeypatch):
+    outside = Credentials(str(sandbox.kubeconfig)).config
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", outside.server.rpartition(":")[2])
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", outside.ca_file)
+    token_file(tmp_path, "revoked")
+    async with connected("") as connection:
+        assert connection.credentials.config.server == outside.server
+        token_file(tmp_path, admin_token(sandbox))
+        with pytest.raises(ApiError, match="Unauthorized"):
+            await connection.request("GET", NODES)
+        assert b"NodeList" in await connection.request("GET", NODES)
+
+
 def test_switching_the_context_does_not_move_a_running_scheduler(kubeconfig):
     path = kubeconfig(user={"token": "first"})
     credentials, document = Credentials(str(path)), yaml.safe_load(path.read_text())

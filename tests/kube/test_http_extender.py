@@ -194,7 +194,7 @@ async def test_both_ends_check_certificates(keys, fields, enable_https, connects
     [
         ({"ca_file": "missing.crt"}, "authority could not be loaded: No such file"),
         ({"ca_data": "client.key"}, "authority could not be loaded: it is not PEM"),
-        ({"cert_file": "client.crt", "key_file": "server.key"}, "belongs to another certificate"),
+        ({"cert_file": "client.crt", "key_file": "server.key"}, "is not its own"),
     ],
 )
 @on_a_loop

@@ -88,19 +88,19 @@ class Credentials:
             raise CredentialsError("none of these files exists")
         name = self._context or document["current-context"]
         context = document["contexts"].get_with_name(name)["context"]
-        cluster: Mapping[str, Any] = document["clusters"].get_with_name(context["cluster"])["cluster"].value
+        cluster = _drop_blanks(document["clusters"].get_with_name(context["cluster"])["cluster"].value)
         user_name = context.safe_get("user")
-        user = (document["users"].get_with_name(user_name).safe_get("user") if user_name else None) or {}
-        server = cluster.get("server") or ""
+        user = _drop_blanks(document["users"].get_with_name(user_name)["user"].value) if user_name else {}
+        server = cluster.get("server", "")
         if urlsplit(server).scheme not in ("http", "https") or not urlsplit(server).hostname:
             raise CredentialsError(f"cluster {context['cluster']} needs a server such as https://HOST:PORT")
         if self._server not in (None, server):
             raise CredentialsError(f"context {name} now names another server")
         # Quoted, "false" would count as true.
-        if not isinstance(cluster.get("insecure-skip-tls-verify") or False, bool):
+        if not isinstance(cluster.get("insecure-skip-tls-verify", False), bool):
             raise CredentialsError("insecure-skip-tls-verify must be true or false, without quotes")
         KubeConfigLoader(document, name, config_base_path=None).load_and_set(loaded)
-        if user.get("exec") and not (loaded.api_key or loaded.cert_file):
+        if "exec" in user and not (loaded.api_key or loaded.cert_file):
             raise CredentialsError(f"the exec plugin of user {user_name} gave no credentials")
         self._context, self._server, self._has_token_file = name, server, "tokenFile" in user
         return cluster
@@ -113,7 +113,8 @@ def tls_context(
     try:
         context = ssl.create_default_context(cafile=ca_file, cadata=ca_data)
     except OSError as error:
-        raise ValueError(f"the certificate authority could not be loaded: {_tls_cause(error)}") from None
+        cause = _tls_cause(error, "it is not PEM")
+        raise ValueError(f"the certificate authority could not be loaded: {cause}") from None
     # On from Python 3.13, and stricter than the certificates of many clusters.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if not verify:
@@ -123,8 +124,16 @@ def tls_context(
             # With no password, OpenSSL would wait for one at the terminal.
             context.load_cert_chain(cert_file, key_file, password="")
         except OSError as error:
-            raise ValueError(f"the client certificate could not be loaded: {_tls_cause(error)}") from None
+            cause = _tls_cause(error, "it is not PEM, or its key is encrypted or is not its own")
+            raise ValueError(f"the client certificate could not be loaded: {cause}") from None
     return context
+
+
+def _drop_blanks(entry: dict[str, Any]) -> dict[str, Any]:
+    """In place. To kubectl a blank field is absent; to the loader it hides the field's alternative."""
+    for field in [field for field, value in entry.items() if value in ("", None)]:
+        del entry[field]
+    return entry
 
 
 def _authorization(loaded: Any) -> str | None:
@@ -132,10 +141,8 @@ def _authorization(loaded: Any) -> str | None:
     return " ".join(header.split()) if header else None
 
 
-def _tls_cause(error: OSError) -> str:
-    if isinstance(error, ssl.SSLError):
-        return "it is not PEM, or its key is encrypted or belongs to another certificate"
-    return error.strerror or str(error)
+def _tls_cause(error: OSError, if_unreadable: str) -> str:
+    return if_unreadable if isinstance(error, ssl.SSLError) else _cause(error)
 
 
 def _cause(error: Exception) -> str:
