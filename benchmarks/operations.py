@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections import Counter, deque
 from itertools import count as counting
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -64,7 +65,7 @@ def _idle(scale: float) -> Figures:
 
 
 def _writes(sandbox: Sandbox) -> float:
-    kubectl = [
+    kubectl: list[str | Path] = [
         sandbox.binary("kubectl"),
         "--kubeconfig",
         sandbox.kubeconfig,

@@ -23,6 +23,7 @@ class Cache:
         self._on_error = on_error
         self.snapshot = Snapshot()
         self.stores: dict[AnyKind, Store[Any]] = {}
+        self.takes_new_kinds = True
         self.gangs: dict[GroupRef, Gang] = {}
         self.assumed: set[str] = set()
         self.evicting: set[str] = set()
@@ -36,6 +37,8 @@ class Cache:
             self.store(kind).on_change(self._group_changed)
 
     def store(self, kind: Kind[T]) -> Store[T]:
+        if kind not in self.stores and not self.takes_new_kinds:
+            raise LookupError(f"nothing watches {kind.plural}: ask for that informer in the plugin's setup")
         return self.stores.setdefault(kind, Store(self._on_error))
 
     def gang_of(self, pod: Pod) -> Gang | None:

@@ -93,7 +93,9 @@ class Nodes:
 
     def domains(self, label: str) -> Ints:
         """A small number for each value of the label, and 0 where a node lacks it."""
-        return self._table.facet(Label(label)).codes()[self.rows]
+        codes = self._table.facet(Label(label)).codes()[self.rows]
+        codes.flags.writeable = False
+        return codes
 
     def named(self, names: Iterable[str]) -> Mask:
         return self._among(_NAME, names)

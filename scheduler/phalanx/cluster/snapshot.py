@@ -72,10 +72,13 @@ class Snapshot:
     def claim_in_use(self, namespace: str, name: str) -> bool:
         return (namespace, name) in self._pods.claims
 
+    def has_pods_below(self, priority: int) -> bool:
+        return any(other < priority for other in self._pods.priorities)
+
     def requested_below(self, priority: int, resource: str) -> Ints:
         """How much of each node's resource is held by pods of a lower priority."""
         table = self.table
-        if all(other >= priority for other in self._pods.priorities):
+        if not self.has_pods_below(priority):
             return np.zeros(len(table.infos), np.int64)
         column = self._below(priority, resource)
         column.refresh(table.row_journal, len(table.infos), partial(self._sum_below, priority, resource))
@@ -99,7 +102,10 @@ class Snapshot:
         """Swaps in a version of a pod that takes the same room and matches the same selectors."""
         self._pods.remove(old)
         self._pods.add(new)
-        self.table.by_name[new.node_name].pods[new.uid] = new
+        info = self.table.by_name[new.node_name]
+        info.pods[new.uid] = new
+        if info.row >= 0 and old.annotations != new.annotations:
+            self.table.row_journal.note(info.row)
 
     def set_node(self, node: Node) -> None:
         info = self.table.info(node.name)

@@ -1,6 +1,6 @@
 """The scheduler without its I/O: told of changes and of the time, it decides."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from phalanx.cluster.changes import Wake, removal_of
@@ -49,6 +49,7 @@ class Engine:
         shared.nominator.on_release = lambda pod: self._wake(removal_of(pod))
         for profile in profiles:
             Framework(profile, shared)
+        cache.takes_new_kinds = False
         for kind, store in cache.stores.items():
             store.on_change(partial(self._object_changed, kind))
 
@@ -77,10 +78,7 @@ class Engine:
         if self._running is None:
             if self.inbox.items:
                 action, args = self.inbox.items.popleft()
-                try:
-                    action(*args)
-                except Exception as error:
-                    self.shared.on_error(error)
+                self._contain(action, *args)
                 return True
             binder = self.binder
             if binder.clearance.deadlines:
@@ -122,13 +120,16 @@ class Engine:
         self.is_started = True
         for pod in cache.pods:
             if self.intake.is_waiting(pod):
-                self.intake.put(pod)
+                self._contain(self.intake.put, pod)
         for framework in self.shared.frameworks.values():
             for plugin in framework.plugins.values():
-                try:
-                    call(plugin, "start of", plugin.start)
-                except Exception as error:
-                    self.shared.on_error(error)
+                self._contain(call, plugin, "start of", plugin.start)
+
+    def _contain(self, action: Callable[..., object], *args: object) -> None:
+        try:
+            action(*args)
+        except Exception as error:
+            self.shared.on_error(error)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if not self.is_started:

@@ -95,7 +95,9 @@ class Queue:
         self._allowance_at = now
         if unit.place is not Place.PARKED or unit.backoff_ends <= now or not unit.effort:
             self.activate(unit)
-        elif not unit.victims and (self._allowance > 0 or (unit.gang is not None and unit.gang.live)):
+        elif not unit.victims and (
+            self._allowance > 0 or (unit.gang is not None and unit.gang.is_incomplete)
+        ):
             self._allowance = max(self._allowance - unit.effort, -_RETRY_BURST)
             self.activate(unit)
         else:

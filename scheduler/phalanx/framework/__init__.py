@@ -36,6 +36,7 @@ from phalanx.framework.plugin import (
     Remedy,
     ReservePlugin,
     ScorePlugin,
+    Wakes,
 )
 from phalanx.framework.points import Point
 from phalanx.framework.ports import ApiClient, ApiError, ClientConfig, EventRecorder
@@ -98,6 +99,7 @@ __all__ = [
     "WaitingPod",
     "WaitingPods",
     "Wake",
+    "Wakes",
     "node_filter",
     "node_score",
     "scale_to_max",

@@ -28,10 +28,8 @@ class FilterStep:
     def reasons(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mapping[str, Mask]:
         try:
             reasons = self.plugin.filter(state, pod, nodes)
-            shape = (len(nodes),)
             for mask in reasons.values():
-                if mask.shape != shape or mask.dtype.kind != "b":
-                    raise TypeError("each reason needs a boolean array with one element a node")
+                _checked(mask, nodes)
         except Exception as error:
             raise PluginError(self.name, "Filter", error) from error
         return reasons
@@ -60,9 +58,15 @@ class FilterStep:
 
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         try:
-            return self.plugin.unresolvable(state, pod, nodes) | nodes.full(False)
+            return _checked(self.plugin.unresolvable(state, pod, nodes), nodes)
         except Exception as error:
             raise PluginError(self.name, "Filter", error) from error
+
+
+def _checked(mask: Mask, nodes: Nodes) -> Mask:
+    if mask.shape != (len(nodes),) or mask.dtype.kind != "b":
+        raise TypeError("a mask must be a boolean array with one element a node")
+    return mask
 
 
 def any_of(masks: Iterable[Mask], nodes: Nodes) -> Mask:

@@ -46,7 +46,7 @@ class Filtering:
                 continue
             elif isinstance(answer, frozenset):
                 state.only_nodes += ((plugin.name, answer),)
-            elif not isinstance(answer, Status):
+            elif not isinstance(answer, Status) or answer.code is Code.WAIT:
                 raise PluginError(plugin.name, "PreFilter", f"it returned {answer!r:.80}")
             elif answer.code is Code.UNSCHEDULABLE:
                 # Preemption may cure this, and then needs the state of the later plugins too.
@@ -151,6 +151,9 @@ class Filtering:
                     run.explain(diagnosis)
             nodes = nodes.without(nodes.named(self._nominator.by_node))
         explain(self._telling(state, pod), diagnosis, state, pod, nodes)
+        if self._snapshot.has_pods_below(pod.priority):
+            # Evictions may be of no use only because of a filter that no node got as far as.
+            diagnosis.wakes.update(*(step.plugin.wakes_on for step in self._active(state) if step.reads_pods))
         return diagnosis
 
     def _taken(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:

@@ -40,6 +40,7 @@ class Framework:
         for name, setup in profile.plugins.items():
             try:
                 self.plugins[name] = setup.plugin(name, self.handle, setup.args)
+                self.plugins[name].wakes_on = frozenset(self.plugins[name].wakes_on)
             except Exception as error:
                 raise PluginError(name, "setup of", error) from error
         self.at: dict[Point, list[Any]] = {
@@ -136,7 +137,7 @@ class Framework:
             remedy = call(plugin, "PostFilter", ask, plugin)
             if remedy is None:
                 continue
-            if not isinstance(remedy, Remedy) or not isinstance(remedy.retry_after, int | float):
+            if not _is_well_formed(remedy):
                 raise PluginError(plugin.name, "PostFilter", f"it returned {remedy!r:.80}")
             if remedy.nominate:
                 return remedy
@@ -180,7 +181,14 @@ class Framework:
 
     def pre_binders(self, state: CycleState, pod: Pod) -> list[points.PreBindPlugin]:
         """The PreBind plugins that have work to do for this pod."""
-        return [each for each in self._pre_binders if call(each, "PreBind", each.needs_pre_bind, state, pod)]
+        needed = []
+        for plugin in self._pre_binders:
+            try:
+                if plugin.needs_pre_bind(state, pod):
+                    needed.append(plugin)
+            except Exception as error:
+                raise PluginError(plugin.name, "PreBind", error) from error
+        return needed
 
     async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
         for plugin in self.pre_binders(state, pod):
@@ -219,6 +227,17 @@ class Framework:
                 failure = PluginError(plugin.name, "PostBind", error)
                 failure.__cause__ = error
                 self.shared.on_error(failure)
+
+
+def _is_well_formed(remedy: object) -> bool:
+    return (
+        isinstance(remedy, Remedy)
+        and isinstance(remedy.nominate, Mapping | None)
+        and isinstance(remedy.message, str)
+        and isinstance(remedy.retry_after, int | float)
+        and isinstance(remedy.victims, Collection)
+        and all(isinstance(victim, Pod) for victim in remedy.victims)
+    )
 
 
 def _advised(nodes: Nodes, advice: Advice | None) -> Nodes:
