@@ -52,6 +52,7 @@ class Intake:
             self._host.refused([pod], gate, None)
         gang = shared.cache.gang_of(pod) if framework.gang_plugin and not gate else None
         unit = self.unit_of.get(pod.uid)
+        event = "UnschedulablePodAdd" if unit is None else "UnschedulablePodUpdate"
         if unit is not None:
             shared.nominator.update(pod)
         if unit is None or unit.gang is not gang or unit.is_gated != bool(gate):
@@ -65,9 +66,9 @@ class Intake:
             unit.is_gated, unit.effort = True, 1
             self.queue.park(unit, framework.plugins[gate.plugin].wakes_on, shared.now)
         elif gang is None:
-            self.queue.activate(unit)
+            self.queue.activate(unit, event)
         else:
-            self.queue.wake_unit(unit, shared.now)
+            self.queue.wake_unit(unit, shared.now, event)
 
     def drop(self, pod: Pod) -> None:
         """The pod waits no more."""
@@ -85,7 +86,7 @@ class Intake:
         facts = (terms, gang.live, gang.succeeded, gang.counts[Stage.UNBOUND])
         if facts != unit.gang_facts:
             unit.gang_facts = facts
-            self.queue.wake_unit(unit, self._shared.now)
+            self.queue.wake_unit(unit, self._shared.now, "PodGroupUpdate")
 
     def pending(self) -> Counter[str]:
         """How many pods are in each part of the queue."""
@@ -118,7 +119,7 @@ class Intake:
             if not unit.size:
                 del self._gang_units[unit.gang]
             elif was_queued:
-                self.queue.wake_unit(unit, self._shared.now)
+                self.queue.wake_unit(unit, self._shared.now, "PodGroupUpdate")
 
     def _rerank(self, unit: Unit) -> None:
         """A gang's rank can change while it waits, as when one of its running members is lost."""

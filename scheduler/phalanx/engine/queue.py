@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
@@ -10,6 +11,7 @@ from phalanx.cluster.changes import Wake
 from phalanx.cluster.selector_index import discard_nested
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.plugin import Wakes
+from phalanx.model import Kind
 
 # In case a plugin's wake-up rule misses a change.
 PARKED_AT_MOST = 300.0
@@ -27,9 +29,11 @@ class Queue:
         self._timers: list[tuple[float, int, Unit]] = []
         self._timers_to_compact = 1024
         self._parked: dict[Wakes, dict[Unit, None]] = {}
+        self.arrivals: Counter[tuple[Place, str]] = Counter()
+        """How many pods have come into each part of the queue, by what brought them there."""
         self._allowance, self._allowance_at = float(_RETRY_BURST), 0.0
 
-    def activate(self, unit: Unit) -> None:
+    def activate(self, unit: Unit, event: str = "ForceActivate") -> None:
         """Does nothing while the unit is busy: it is taken up again when that ends."""
         if unit.busy or not unit.pods:
             return
@@ -37,8 +41,7 @@ class Queue:
         if unit.gang is not None:
             self._rerank(unit)
         if unit.place is not Place.ACTIVE or unit.rank != rank:
-            self.remove(unit)
-            unit.place, unit.ticket = Place.ACTIVE, next(self._tickets)
+            self._move(unit, Place.ACTIVE, event)
             heapq.heappush(self._active, (unit.rank, unit.ticket, unit))
 
     def pop(self, now: float) -> Unit | None:
@@ -46,7 +49,9 @@ class Queue:
         while timers and timers[0][0] <= now:
             _, ticket, unit = heapq.heappop(timers)
             if unit.ticket == ticket:
-                self.activate(unit)
+                self.activate(
+                    unit, "BackoffComplete" if unit.place is Place.BACKOFF else "UnschedulableTimeout"
+                )
         while active:
             _, ticket, unit = heapq.heappop(active)
             if unit.ticket == ticket:
@@ -88,20 +93,20 @@ class Queue:
             helped = (units for wakes, units in self._parked.items() if not wakes.isdisjoint(changes))
             woken = [unit for units in helped for unit in units]
             for unit in sorted(woken, key=attrgetter("rank")):
-                self.wake_unit(unit, now)
+                self.wake_unit(unit, now, _event_name(changes[0]))
 
-    def wake_unit(self, unit: Unit, now: float) -> None:
+    def wake_unit(self, unit: Unit, now: float, event: str) -> None:
         self._allowance = min(self._allowance + (now - self._allowance_at) * _RETRY_RATE, _RETRY_BURST)
         self._allowance_at = now
         if unit.place is not Place.PARKED or unit.backoff_ends <= now or not unit.effort:
-            self.activate(unit)
+            self.activate(unit, event)
         elif not unit.victims and (
             self._allowance > 0 or (unit.gang is not None and unit.gang.is_incomplete)
         ):
             self._allowance = max(self._allowance - unit.effort, -_RETRY_BURST)
-            self.activate(unit)
+            self.activate(unit, event)
         else:
-            self._set_timer(unit, Place.BACKOFF, unit.backoff_ends)
+            self._set_timer(unit, Place.BACKOFF, unit.backoff_ends, event)
 
     @property
     def next_due(self) -> float:
@@ -115,10 +120,19 @@ class Queue:
         unit.failures += unit.effort > 0
         unit.must_back_off = False
 
-    def _set_timer(self, unit: Unit, place: Place, due: float) -> None:
+    def _move(self, unit: Unit, place: Place, event: str) -> None:
+        if unit.place is not place:
+            self.arrivals[place, event] += len(unit.pods)
         self.remove(unit)
         unit.place, unit.ticket = place, next(self._tickets)
+
+    def _set_timer(self, unit: Unit, place: Place, due: float, event: str = "ScheduleAttemptFailure") -> None:
+        self._move(unit, place, event)
         heapq.heappush(self._timers, (due, unit.ticket, unit))
         if len(self._timers) > self._timers_to_compact:
             self._timers[:] = sorted(entry for entry in self._timers if entry[2].ticket == entry[1])
             self._timers_to_compact = 2 * len(self._timers) + 1024
+
+
+def _event_name(change: Wake) -> str:
+    return f"{change.name}Update" if isinstance(change, Kind) else str(change)
