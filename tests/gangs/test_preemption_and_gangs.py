@@ -1,5 +1,6 @@
 import pytest
 
+from phalanx.framework import ApiError, PreFilterPlugin
 from phalanx.testing import GPU, Harness, make_node, make_pod, make_pod_group, make_pods
 from tests.gangs.support import (
     budget,
@@ -206,3 +207,54 @@ def test_members_that_join_a_running_gang_preempt_side_by_side():
     h.add(*(member(f"u-{index}", priority=10) for index in (1, 2, 3)))
     h.run()
     assert len(evicted(h)) == 3
+
+
+def test_a_gang_takes_new_room_without_waiting_for_its_victims():
+    h = Harness([*slots(2), running("a", "n0"), *urgent(2)])
+    h.run()
+    h.add(make_node("late", gpus=1))
+    assert h.advance(1).keys() == {"a", "u-0", "u-1"}
+
+
+def test_a_preemptor_that_ends_in_an_error_gives_up_its_held_room():
+    class Broken(PreFilterPlugin):
+        is_broken = False
+
+        def pre_filter(self, state, pod):
+            if self.is_broken and pod.group:
+                raise RuntimeError("broken")
+
+    h = Harness([*slots(1, 1), running("a", "n0"), *urgent(2)], [Broken], defaults=True, strict=False)
+    h.run()
+    h.plugin("Broken").is_broken = True
+    h.finish_deletions()
+    h.run()
+    assert holding_room(h) == set()
+
+
+def test_a_gang_that_loses_a_nominated_node_gives_up_the_rest_at_once():
+    h = Harness([*slots(1, 1), running("a", "n0"), *urgent(2)])
+    h.run()
+    h.delete("Node", "n1")
+    h.advance(1)
+    assert holding_room(h) == {"a"}
+
+
+def test_evictions_pause_once_another_scheduler_has_refilled_the_freed_room():
+    h = Harness([*slots(1, 1), running("a", "n0"), *urgent(2)])
+    h.run()
+    h.finish_deletions()
+    h.add(running("b", "n0", scheduler="another"))
+    h.advance(1.5)
+    assert evicted(h) == {"a"}
+    h.advance(1)
+    assert evicted(h) == {"a", "b"}
+
+
+def test_evictions_that_never_happened_earn_no_pause():
+    h = Harness([*slots(1, 1), running("a", "n0"), *urgent(2)])
+    h.client.refuse = lambda write: ApiError(403, "no")
+    h.advance(600)
+    h.client.refuse = lambda write: None
+    h.advance(10)
+    assert evicted(h) == {"a"}

@@ -1,11 +1,12 @@
 import asyncio
 import gc
-import tracemalloc
+import sys
 
 import pytest
 
 from phalanx.engine.engine import Engine
 from phalanx.framework import PermitPlugin, PreBindPlugin, ReservePlugin, Status
+from phalanx.model.meta import shared
 from phalanx.testing import Harness, make_node, make_nodes, make_pod, make_pod_group, make_pods
 from tests.gangs.support import delete_pods, gang, holding_room, member, running, slots, written
 
@@ -282,16 +283,12 @@ def test_ten_thousand_gangs_come_and_go_and_leave_nothing_behind():
                 h.client.remove(address)
             h.client.writes.clear()
             h.advance(61)
+        shared.cache_clear()
         gc.collect()
 
-    churn(0, 8000)
-    tracemalloc.start()
-    try:
-        churn(8000, 9000)
-        before, _ = tracemalloc.get_traced_memory()
-        churn(9000, 10_000)
-        after, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert after - before < 50 * 1000  # Less than one name for each gang.
+    # The first half fills the caches, which are bounded.
+    churn(0, 5000)
+    before = sys.getallocatedblocks()
+    churn(5000, 10_000)
+    assert sys.getallocatedblocks() - before < 5000 / 2
     assert h.engine.shared.cache.gangs == h.engine.intake.unit_of == h.engine.binder.in_flight == {}

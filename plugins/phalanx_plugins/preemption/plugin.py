@@ -32,7 +32,7 @@ class DefaultPreemption(PostFilterPlugin):
 
     def setup(self) -> None:
         self._budgets = Budgets(self.handle)
-        self._restraint = Restraint()
+        self._restraint = Restraint(self._is_unharmed)
         self.handle.informer(PODS).on_change(self._pod_changed)
 
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> Remedy:
@@ -55,7 +55,8 @@ class DefaultPreemption(PostFilterPlugin):
     def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Remedy:
         if any(pod.spec.preemption_policy == "Never" for pod in pods):
             return _NEVER
-        if waiting := self._waiting_for_victims(pods):
+        nominated = filter(None, map(self.handle.nominator.node_of, pods))
+        if all(map(self.handle.snapshot.node, nominated)) and (waiting := self._waiting_for_victims(pods)):
             return waiting
         remedy = GangPlans(self.handle, gang, needed, self._victims(pods), self._enough).best(pods)
         if remedy is None:
@@ -98,8 +99,13 @@ class DefaultPreemption(PostFilterPlugin):
             if pause := self._restraint.pause(preemptor, self.handle.now):
                 message = "preemption: backing off, because earlier evictions did not let the pod start."
                 return Remedy({}, message=message, retry_after=pause)
-            self._restraint.note_eviction(preemptor, self.handle.now)
+            proposed = [pod.uid for each in (remedy, *remedy.alternatives) for pod in each.victims]
+            self._restraint.note_eviction(preemptor, self.handle.now, proposed)
         return remedy._replace(retry_after=STUCK_AFTER)
+
+    def _is_unharmed(self, uid: str) -> bool:
+        pod = self.handle.snapshot.pod(uid)
+        return pod is not None and not is_doomed(pod, self.handle)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is not None and not old.node_name and (new is None or new.node_name):

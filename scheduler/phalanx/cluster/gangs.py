@@ -53,6 +53,11 @@ class Gang:
         live, succeeded = self.live, self.succeeded
         return 0 if succeeded and not live and self._is_another_run() else live + succeeded
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether some members are on nodes, but too few."""
+        return self.group is not None and self.live > 0 and self.started < self.group.min_member
+
     def at(self, *stages: Stage) -> list[Pod]:
         return [self.members[uid] for uid, stage in self.stages.items() if stage in stages]
 

@@ -35,17 +35,19 @@ class Evictions:
                         nominator.delete(member)
                     queue.activate(unit)
 
-    def preempt(self, unit: Unit, preemptor: Pod, victims: Collection[Pod]) -> None:
+    def preempt(self, unit: Unit, preemptor: Pod, victims: Collection[Pod]) -> bool:
+        """Returns whether some victim had not been bound yet, so that its room is free already."""
         who = f"{preemptor.group}" if unit.gang else f"pod {preemptor.uid}"
         message = f"{preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod"
         self._host.preempted(len(victims))
+        has_withdrawn = False
         for victim in victims:
-            # One that has not been bound just goes back to the queue.
             if self._binder.withdraw(victim, Status.unschedulable(f"preempted by {who}")):
-                continue
-            if self._shared.cache.snapshot.pod(victim.uid):
+                has_withdrawn = True
+            elif self._shared.cache.snapshot.pod(victim.uid):
                 note = f"Preempted by {who} on node {victim.node_name}"
                 self.evict(unit, victim, "PreemptionByScheduler", message, ("Preempted", note))
+        return has_withdrawn
 
     def evict(self, unit: Unit, pod: Pod, reason: str, message: str, event: tuple[str, str]) -> None:
         """`unit` is tried again once all the pods evicted for it have gone."""

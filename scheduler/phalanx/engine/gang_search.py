@@ -53,10 +53,32 @@ class GangSearch:
 
     def run(self) -> _Steps:
         """Whether it succeeded. If so the members are in the trial, and if not the trial is empty."""
-        if (yield from self._in_turn(self.pods, explain=True)):
+        if found := (yield from self._in_turn(self.pods, explain=True)):
             return True
+        nominator = self._trial.shared.nominator
+        used = self._start_over()
+        # The room kept for one member must not rule out another arrangement of them all.
+        promised = [(pod, name) for pod in self.pods if (name := nominator.take(pod))]
+        try:
+            if promised:
+                found = yield from self._in_turn(self.pods)
+                used = used if found else self._start_over()
+            found = found or (yield from self._other_orders(used))
+        finally:
+            for pod, name in promised:
+                if found:
+                    nominator.on_release(pod)
+                else:
+                    nominator.add(pod, name)
+        return found
+
+    def _start_over(self) -> set[str]:
+        """Empties the trial, and returns the nodes that it had used."""
         used = {placement.node_name for placement in self._trial.placements}
         self._trial.roll_back()
+        return used
+
+    def _other_orders(self, used: set[str]) -> _Steps:
         if not used:
             return False
         if self._is_local:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from phalanx.cluster.changes import Wake
+from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.gangs import Gang
 from phalanx.engine.consulting import Consulting
 from phalanx.engine.evictions import Evictions
@@ -21,6 +21,8 @@ from phalanx.model import Pod
 
 # Explaining a failure costs about as much as this many placements.
 _EFFORT_OF_FAILING = 8
+_AT_ONCE = 1e-9
+_VOID_A_NOMINATION = {Change.NODE_REMOVED, Change.NODE_TAINTS, Change.NODE_LABELS, Change.NODE_ALLOCATABLE}
 
 
 @dataclass
@@ -54,12 +56,11 @@ class Refusals:
         wait.at_most(status.timeout)
         wait.at_most(remedy.retry_after)
         unit.must_back_off |= status.code is Code.ERROR
-        apply = partial(self._apply, unit, pods, status, gang)
+        if remedy.nominate or (remedy.nominate is None and any(map(self.shared.nominator.node_of, pods))):
+            wait.changes |= _VOID_A_NOMINATION
+        apply = partial(self._apply, unit, pods, status, gang, wait)
         if not (self.shared.extenders and self.consulting.vets(unit, pods, remedy, apply)):
             apply(remedy)
-            if remedy.victims and not unit.victims:
-                # None of the victims had been bound, so their room is free already.
-                wait.at_most(1e-9)
 
     def blame(self, unit: Unit, pods: Collection[Pod], error: Exception) -> None:
         """Whatever went wrong fails these pods, and not the scheduler."""
@@ -67,15 +68,16 @@ class Refusals:
             self.shared.on_error(error)
         status = error.status if isinstance(error, PluginError | RefusedError) else Status.error(repr(error))
         unit.must_back_off, unit.effort, unit.last_refusal = True, max(unit.effort, 1), status
+        self.evictions.nominate(pods, {})
         self.host.refused(pods, status, unit.gang)
 
     def _apply(
-        self, unit: Unit, pods: Collection[Pod], status: Status, gang: Gang | None, remedy: Remedy
+        self, unit: Unit, pods: Collection[Pod], status: Status, gang: Gang | None, wait: Wait, remedy: Remedy
     ) -> None:
         if remedy.nominate and not remedy.nominate.keys() <= unit.pods.keys():
             return
         if remedy.nominate is not None:
             self.evictions.nominate(pods, remedy.nominate)
         self.host.refused(pods, status.saying(f"{status.message} {remedy.message}".rstrip()), gang)
-        if remedy.victims:
-            self.evictions.preempt(unit, next(iter(pods)), remedy.victims)
+        if remedy.victims and self.evictions.preempt(unit, next(iter(pods)), remedy.victims):
+            wait.at_most(_AT_ONCE)

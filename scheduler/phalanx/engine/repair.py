@@ -29,7 +29,7 @@ def unfinished_start(gang: Gang) -> StartRecord | None:
     existed at the start are still unbound than it could spare, too few of them can ever have been bound.
     """
     group = gang.group
-    if group is None or gang.whole or gang.succeeded or not 0 < gang.live < group.min_member:
+    if group is None or gang.whole or gang.succeeded or not gang.is_incomplete:
         return None
     records = filter(None, (start_record(pod, group.uid) for pod in gang.at(Stage.BOUND, Stage.RUNNING)))
     record = min(records, key=lambda each: each.time, default=None)
@@ -55,7 +55,7 @@ class Repair:
     def review(self, unit: Unit, gang: Gang, timeout: float, why: str) -> float:
         """For a gang that just failed to get its other members bound. Returns when to look again, or 0."""
         group = gang.group
-        if group is None or not gang.live or gang.started >= group.min_member:
+        if group is None or not gang.is_incomplete:
             return 0.0
         record = unfinished_start(gang)
         since = record.time if record else unit.queued_at
