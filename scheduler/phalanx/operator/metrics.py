@@ -100,7 +100,7 @@ class StateCollector(Collector):
 
 def _state(gang: Gang) -> str:
     if gang.live:
-        return "incomplete" if gang.group and gang.started < gang.group.min_member else "running"
+        return "incomplete" if gang.is_incomplete else "running"
     return "waiting" if gang.counts[Stage.UNBOUND] else "ended"
 
 
