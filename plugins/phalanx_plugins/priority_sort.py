@@ -8,5 +8,5 @@ class PrioritySort(QueueSortPlugin):
     def sort_key(self, pod: Pod) -> tuple[float, ...]:
         gang = self.handle.gang_of(pod)
         # The running members of a gang hold their room idle until this one joins them.
-        completes_a_gang = bool(gang and gang.group and gang.live and gang.started < gang.group.min_member)
+        completes_a_gang = bool(gang and gang.is_incomplete)
         return -pod.spec.priority, not completes_a_gang, pod.created

@@ -83,6 +83,7 @@ class _Case:
             yield "verdict", (verdict, ruling.message), (self.verdict, self._status and self._status.message)
         elif verdict == ERROR:
             yield "failing plugin", ruling.message.partition(":")[0], self._status.message.partition(":")[0]
+            yield "nomination", ruling.nominated, self._nominated
         else:
             yield "errors", [], self._harness.errors
             yield from self._placement()

@@ -20,6 +20,7 @@ from phalanx.framework import (
     PreScorePlugin,
     ScorePlugin,
     Status,
+    Wakes,
 )
 from phalanx.model import (
     EVERYTHING,
@@ -70,7 +71,7 @@ class _Rule(NamedTuple):
 
 class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     args: PodTopologySpreadArgs
-    wakes_on = frozenset(Change) - {Change.NODE_ALLOCATABLE, Change.NODE_OTHER, Change.POD_RESIZED}
+    wakes_on: Wakes = frozenset(Change) - {Change.NODE_ALLOCATABLE, Change.NODE_OTHER, Change.POD_RESIZED}
 
     def setup(self) -> None:
         self._snapshot = self.handle.snapshot
