@@ -249,7 +249,7 @@ class World:
         assert dict(zip([node.name for node in nodes], nodes.free(GPU).tolist(), strict=True)) == dict(free)
         assert {pod.name for pod in placed} <= holding_room(h) <= {pod.name for pod in placed + nominated}
         assert all(map(is_waiting, nominated))
-        assert not (h.engine.binder.in_flight or h.engine.shared.cache.assumed or len(h.waiting_pods))
+        assert not any([h.engine.binder.in_flight, h.engine.shared.cache.assumed, h.waiting_pods])
 
     def check_unfinished_starts(self):
         for group, minimum in self.minimum.items():

@@ -8,6 +8,7 @@ from tests.gangs.support import (
     holding_room,
     member,
     owned,
+    refuse_binds,
     running,
     running_gang,
     set_phase,
@@ -109,3 +110,45 @@ def test_a_finished_group_with_no_pods_holds_nothing():
     h = Harness([*slots(2), make_pod_group("g", 2, min_resources={"nvidia.com/gpu": 2}, status=status)])
     h.add(make_pod("next", gpus=2))
     assert h.run().keys() == holding_room(h) == {"next"}
+
+
+def next_job(cleaned_up):
+    """A job has finished, and two pods of another have joined its group."""
+    h = Harness([*slots(2), *gang("g", 2, timeout=10)])
+    set_phase(h, "Succeeded", *h.advance(5))
+    delete_pods(h, *["g-0", "g-1"] * cleaned_up)
+    h.add(owned(member("g-2"), uid="next"), owned(member("g-3"), uid="next"))
+    return h
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("cleaned_up", [False, True])
+def test_the_successes_of_an_earlier_job_do_not_make_members_surplus(restart, cleaned_up):
+    h = next_job(cleaned_up)
+    h.run()
+    if restart:
+        h.restart()
+    h.add(make_pod("urgent", gpus=1, priority=10))
+    h.run()
+    assert evicted(h) == {"g-2", "g-3"}
+
+
+def test_the_successes_of_an_earlier_job_do_not_hide_a_failed_start():
+    h = next_job(cleaned_up=False)
+    refuse_binds(h, "g-3")
+    h.advance(30)
+    assert evicted(h) == {"g-2"}
+
+
+def test_the_successes_of_an_earlier_job_do_not_count_toward_min_resources():
+    h = next_job(cleaned_up=False)
+    h.patch("PodGroup", "g", {"spec": {"minResources": {"nvidia.com/gpu": 3}}})
+    assert h.run().keys() == {"g-0", "g-1"}
+
+
+def test_a_success_of_another_job_in_the_same_start_still_counts_after_a_restart():
+    h = Harness([*slots(2), *gang("g", 1, min_member=2), owned(member("g-1"), uid="sibling")])
+    h.advance(5)
+    set_phase(h, "Succeeded", "g-0")
+    h.restart()
+    assert h.handle.gang_of(h.pod("g-1")).started == 2

@@ -46,7 +46,8 @@ class Holds:
 
     def unclaimed(self, gang: Gang) -> Amounts:
         left = Counter(gang.group.min_resources if gang.group else ())
+        has_started = gang.started > 0
         for uid, pod in gang.members.items():
-            if self._snapshot.pod(uid) or gang.stages[uid] is Stage.SUCCEEDED:
+            if self._snapshot.pod(uid) or (has_started and gang.stages[uid] is Stage.SUCCEEDED):
                 left.subtract(pod.held.amounts)
         return +left

@@ -1,9 +1,10 @@
 """Who belongs to each PodGroup, and how far along they are."""
 
+import math
 from collections import Counter
 from enum import StrEnum
 
-from phalanx.model import GroupRef, Pod, PodGroup
+from phalanx.model import GroupRef, Pod, PodGroup, start_record
 
 
 class Stage(StrEnum):
@@ -15,6 +16,8 @@ class Stage(StrEnum):
     FAILED = "Failed"
     LEAVING = "Leaving"
     """Deleted or evicted before it could finish, however it then exits."""
+    EARLIER = "Earlier"
+    """Succeeded in an earlier job that used the same group."""
 
 
 class Gang:
@@ -73,6 +76,8 @@ class Gang:
         """Takes from the group's status the successes whose pods went before this process saw them."""
         if self.group is None:
             return
+        if self.live and self.counts[Stage.SUCCEEDED]:
+            self._forget_earlier_runs(self.at(Stage.BOUND, Stage.RUNNING))
         status, minimum = self.group.status, self.group.min_member
         self.retired = max(status.succeeded - self.counts[Stage.SUCCEEDED], 0)
         waiting = self.counts[Stage.UNBOUND]
@@ -84,7 +89,7 @@ class Gang:
                 self._owners.update(pod.controller.uid for pod in self.members.values() if pod.controller)
 
     def put(self, pod: Pod) -> None:
-        before = self.stages.get(pod.uid)
+        before, was_live = self.stages.get(pod.uid), self.live
         if before is None:
             if not self.members and not self._continues(pod):
                 self.retired = 0
@@ -95,6 +100,8 @@ class Gang:
         self.members[pod.uid] = pod
         self.stages[pod.uid] = stage = _stage(pod, before)
         self.counts[stage] += 1
+        if not was_live and self.live and self.succeeded:
+            self._forget_earlier_runs([pod])
         if pod.controller and pod.node_name:
             self._owners.add(pod.controller.uid)
         self._note_progress()
@@ -113,6 +120,21 @@ class Gang:
         elif self.group is not None and self.started >= self.group.min_member:
             self.whole = True
 
+    def _forget_earlier_runs(self, live: list[Pod]) -> None:
+        """A start is recorded only when no member counts as started, so what succeeded before it is past."""
+        began = max(self._start_of(pod) or 0.0 for pod in live)
+        if began:
+            self.retired = 0
+            for pod in self.at(Stage.SUCCEEDED):
+                # A kubelet's start time is rounded down to the second.
+                if (self._start_of(pod) or (pod.started or math.inf) + 1) < began:
+                    self.stages[pod.uid] = Stage.EARLIER
+                    self.counts.update({Stage.SUCCEEDED: -1, Stage.EARLIER: 1})
+
+    def _start_of(self, pod: Pod) -> float | None:
+        record = start_record(pod, self.group.uid) if self.group else None
+        return record.time if record else None
+
     def _continues(self, pod: Pod) -> bool:
         """Whether a pod that joins an empty gang belongs to the run that the retired members were part of."""
         if pod.controller and self._owners:
@@ -130,7 +152,7 @@ class Gang:
 
 
 def _stage(pod: Pod, before: Stage | None) -> Stage:
-    if before is Stage.SUCCEEDED:
+    if before is Stage.SUCCEEDED or before is Stage.EARLIER:
         return before
     if pod.terminating:
         return Stage.LEAVING

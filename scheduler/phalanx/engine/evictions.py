@@ -43,7 +43,8 @@ class Evictions:
         has_withdrawn = False
         for victim in victims:
             if self._binder.withdraw(victim, Status.unschedulable(f"preempted by {who}")):
-                has_withdrawn = True
+                # One in PreBind gives up its room only once that has been cancelled.
+                has_withdrawn |= self._shared.cache.snapshot.pod(victim.uid) is None
             elif self._shared.cache.snapshot.pod(victim.uid):
                 note = f"Preempted by {who} on node {victim.node_name}"
                 self.evict(unit, victim, "PreemptionByScheduler", message, ("Preempted", note))
