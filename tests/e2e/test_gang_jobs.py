@@ -16,7 +16,6 @@ from tests.e2e.observing import (
     placements,
     wait_for_events,
     wait_for_node,
-    wait_for_placements,
     wait_for_refusal,
 )
 
@@ -126,8 +125,8 @@ def test_a_bind_that_is_always_refused_leads_to_one_release_that_the_job_survive
     # The Job controller waits longer with each pod that it loses, so only one is let through.
     lift = refuse_binds("train-[123]-")
     api.create(make_node("node", cpu=4), *example(timeout=2))
+    first = wait_until(lambda: len(found := names(api)) == 4 and found[0], "the Job's pods")
     phalanx = start_phalanx(config=QUICK_RETRIES)
-    (first,) = wait_for_placements(api, 1)
     (released,) = wait_for_events(api, "train", "Released")
     assert "never this pod" in released["note"]
     wait_until(lambda: len(now := names(api)) == 4 and first not in now, "a replacement")
