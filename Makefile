@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test lint format demo bench chaos setup clean
+.PHONY: test test-monitoring lint format demo bench chaos setup clean
 
 test: lint setup
 	$(BIN)/pytest $(ARGS)
+
+test-monitoring: setup
+	$(BIN)/pytest -m prometheus tests/deploy
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from phalanx.testing.sandbox import Sandbox
+from tests.deploy.helm import install, service_account_kubeconfig
 
 _CLEARED_KINDS = (
     "Deployment",
@@ -14,7 +15,6 @@ _CLEARED_KINDS = (
     "PodGroup",
     "PodDisruptionBudget",
     "Node",
-    "Lease",
     "ConfigMap",
     "v1/Event",
 )
@@ -22,7 +22,10 @@ _CLEARED_KINDS = (
 
 @pytest.fixture(scope="session")
 def sandbox():
+    """Phalanx runs under the chart's ServiceAccount, so that a permission missing from the chart fails."""
     with Sandbox() as started:
+        install(started, "phalanx", "kube-system")
+        started.scheduler_kubeconfig = service_account_kubeconfig(started, "phalanx", "kube-system")
         yield started
 
 
@@ -32,6 +35,7 @@ def api(sandbox):
     yield sandbox.client
     for kind in _CLEARED_KINDS:
         sandbox.client.delete_all(kind)
+    sandbox.client.delete_all("Lease", namespace="kube-system")
     sandbox.check_running()
 
 

@@ -34,14 +34,14 @@ def installed_plugin(tmp_path, monkeypatch):
 
 
 def test_an_outside_plugin_gets_its_arguments_an_informer_and_the_client(
-    api, start_phalanx, installed_plugin
+    api, sandbox, start_phalanx, installed_plugin
 ):
     profile = {
         "plugins": {"multiPoint": {"enabled": [{"name": "GuestList"}]}},
         "pluginConfig": [{"name": "GuestList", "args": {"configMap": "guests"}}],
     }
     api.create(*make_nodes(3), make_pod("gatecrasher"), make_pod("guest"))
-    phalanx = start_phalanx(config={"profiles": [profile]})
+    phalanx = start_phalanx("--kubeconfig", str(sandbox.kubeconfig), config={"profiles": [profile]})
 
     failure = wait_for_refusal(api, "gatecrasher", 'running Filter plugin "GuestList": no such guest')
     assert failure["reason"] == "SchedulerError"

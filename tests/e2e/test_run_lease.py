@@ -16,8 +16,7 @@ BRIEF = {"leaseDuration": "3s", "renewDeadline": "2500ms", "retryPeriod": "200ms
 @pytest.fixture
 def start_replica(start_phalanx):
     def start(timing, *args):
-        election = timing | {"resourceNamespace": "default"}
-        return start_phalanx(*args, config={"leaderElection": election}, leader_elect=True)
+        return start_phalanx(*args, config={"leaderElection": timing}, leader_elect=True)
 
     return start
 
@@ -42,31 +41,33 @@ def test_one_of_two_replicas_schedules_and_hands_over_when_it_stops(api, start_r
     api.create(make_pod("after"))
     wait_for_events(api, "after", "Scheduled")
     assert bound_by(second) == 1
-    assert api.get("Lease", "phalanx")["spec"]["leaseTransitions"] == 1
+    assert api.get("Lease", "phalanx", namespace="kube-system")["spec"]["leaseTransitions"] == 1
 
 
 def test_a_leader_whose_lease_is_taken_exits_and_a_standby_that_stops_leaves_it_alone(api, start_replica):
     leader = wait_to_lead(start_replica(LASTING))
     now = datetime.now(UTC).isoformat(timespec="microseconds")
-    taken = api.patch("Lease", "phalanx", {"spec": {"holderIdentity": "another", "renewTime": now}})
+    taken = api.patch(
+        "Lease", "phalanx", {"spec": {"holderIdentity": "another", "renewTime": now}}, namespace="kube-system"
+    )
     assert leader.wait() == 1
     assert "held by another process" in log_lines(leader)[-1]["error"]
     assert start_replica(LASTING).stop() == 0
-    assert api.get("Lease", "phalanx") == taken
+    assert api.get("Lease", "phalanx", namespace="kube-system") == taken
 
 
 def test_a_leader_outlives_the_deletion_of_its_lease(api, start_replica):
     leader = wait_to_lead(start_replica(LASTING))
-    holder = api.get("Lease", "phalanx")["spec"]["holderIdentity"]
-    api.delete("Lease", "phalanx")
-    leader.wait_for(lambda: api.exists("Lease", "phalanx"), "a new Lease")
-    assert api.get("Lease", "phalanx")["spec"]["holderIdentity"] == holder
+    holder = api.get("Lease", "phalanx", namespace="kube-system")["spec"]["holderIdentity"]
+    api.delete("Lease", "phalanx", namespace="kube-system")
+    leader.wait_for(lambda: api.exists("Lease", "phalanx", namespace="kube-system"), "a new Lease")
+    assert api.get("Lease", "phalanx", namespace="kube-system")["spec"]["holderIdentity"] == holder
 
 
 def test_a_leader_that_cannot_renew_exits_and_the_standby_takes_over(api, sandbox, tmp_path, start_replica):
     with faulty_proxy(sandbox, tmp_path) as proxy:
         leader = start_replica(BRIEF, "--kubeconfig", str(proxy.kubeconfig))
-        wait_until(lambda: api.exists("Lease", "phalanx"))
+        wait_until(lambda: api.exists("Lease", "phalanx", namespace="kube-system"))
         proxy.on("/leases", refuse(503), times=math.inf)
         start_replica(LASTING)
         assert leader.wait() == 1

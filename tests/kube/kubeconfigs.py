@@ -3,8 +3,12 @@
 import yaml
 
 
+def token_in(kubeconfig):
+    return yaml.safe_load(kubeconfig.read_text())["users"][0]["user"]["token"]
+
+
 def admin_token(sandbox):
-    return yaml.safe_load(sandbox.kubeconfig.read_text())["users"][0]["user"]["token"]
+    return token_in(sandbox.kubeconfig)
 
 
 def write_kubeconfig(path, sandbox, *, user=None, cluster=None):

@@ -1,14 +1,18 @@
 import json
+import ssl
 import sys
+from base64 import b64encode
 
 import pytest
 import yaml
+from aiohttp import web
 
 from phalanx.framework import ApiError
 from phalanx.kube.credentials import Credentials, CredentialsError
 from phalanx.kube.proxies import proxy_for
 from tests.kube.kubeconfigs import admin_token, write_kubeconfig
 from tests.kube.running import connected, on_a_loop
+from tests.kube.serving import serving
 
 NODES = "/api/v1/nodes"
 
@@ -171,3 +175,25 @@ def test_the_environments_proxy_is_chosen_unless_the_server_is_exempt(
 def test_a_sandbox_is_given_a_proxy_only_by_its_kubeconfig(environment, kubeconfig, own):
     environment("")
     assert Credentials(str(kubeconfig(cluster=own and {"proxy-url": own}))).config.proxy == own
+
+
+@on_a_loop
+async def test_a_kubeconfigs_client_certificate_is_presented(kubeconfig, keys):
+    async def name_the_caller(request):
+        return web.Response(text=request.transport.get_extra_info("peercert")["subjectAltName"][0][1])
+
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=keys / "client.crt")
+    tls.verify_mode = ssl.CERT_REQUIRED
+    tls.load_cert_chain(keys / "server.crt", keys / "server.key")
+    user = {
+        "client-certificate": str(keys / "client.crt"),
+        "client-key-data": b64encode((keys / "client.key").read_bytes()).decode(),
+    }
+    with serving(name_the_caller, tls) as port:
+        cluster = {
+            "server": f"https://127.0.0.1:{port}",
+            "certificate-authority": str(keys / "server.crt"),
+            "tls-server-name": "server.invalid",
+        }
+        async with connected(kubeconfig(user=user, cluster=cluster)) as connection:
+            assert await connection.request("GET", "/") == b"client.invalid"

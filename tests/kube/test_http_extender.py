@@ -1,6 +1,5 @@
 import asyncio
 import ssl
-import subprocess
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -132,19 +131,6 @@ async def test_an_error_does_not_show_the_password_in_the_url(server, scheme):
 async def test_managed_resources_choose_the_pods_it_hears_of(server, managed, fields, is_interested):
     async with extender_at(server.url, managed_resources=tuple(map(ManagedResource, managed))) as extender:
         assert extender.is_interested(decode(make_pod("pod", **fields))) is is_interested
-
-
-@pytest.fixture(scope="module")
-def keys(tmp_path_factory):
-    """Self-signed pairs, each its own authority."""
-    folder = tmp_path_factory.mktemp("keys")
-    for name in ("server", "client"):
-        command = (
-            f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name} "
-            f"-addext subjectAltName=DNS:{name}.invalid -keyout {name}.key -out {name}.crt"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder
 
 
 CLIENT_FILES = {"cert_file": "client.crt", "key_file": "client.key"}

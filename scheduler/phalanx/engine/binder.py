@@ -71,7 +71,9 @@ class Binder:
             else:
                 self._sent.add(placement)
                 self._unanswered += 1
-                self._window[placement] = self._shared.now + _PATIENCE
+                # The window paces the API server. A slow extender must not use it up.
+                if placement.framework.binding_extender(placement.pod) is None:
+                    self._window[placement] = self._shared.now + _PATIENCE
                 self._host.spawn(self._bind(attempt, placement))
         return True
 

@@ -19,6 +19,9 @@ PARKED_AT_MOST = 300.0
 # freed room going to whoever ranks first, and leaves backoff to protect a scheduler that is swamped.
 _RETRY_RATE = 2000
 _RETRY_BURST = 10_000
+# A unit whose victims are leaving is woken by each of them, seldom to any purpose, and costs more to try.
+# It gets only the top of the allowance.
+_PREEMPTOR_SURCHARGE = 8
 
 
 class Queue:
@@ -98,12 +101,12 @@ class Queue:
     def wake_unit(self, unit: Unit, now: float, event: str) -> None:
         self._allowance = min(self._allowance + (now - self._allowance_at) * _RETRY_RATE, _RETRY_BURST)
         self._allowance_at = now
-        if unit.place is not Place.PARKED or unit.backoff_ends <= now or not unit.effort:
-            self.activate(unit, event)
-        elif not unit.victims and (
-            self._allowance > 0 or (unit.gang is not None and unit.gang.is_incomplete)
+        if (
+            unit.place is not Place.PARKED
+            or unit.backoff_ends <= now
+            or not unit.effort
+            or self._can_afford(unit)
         ):
-            self._allowance = max(self._allowance - unit.effort, -_RETRY_BURST)
             self.activate(unit, event)
         else:
             self._set_timer(unit, Place.BACKOFF, unit.backoff_ends, event)
@@ -114,6 +117,18 @@ class Queue:
         while timers and timers[0][2].ticket != timers[0][1]:
             heapq.heappop(timers)
         return timers[0][0] if timers else math.inf
+
+    def _can_afford(self, unit: Unit) -> bool:
+        """Pays for a retry before its time, if the allowance permits."""
+        if unit.victims:
+            cost, needed, floor = unit.effort * _PREEMPTOR_SURCHARGE, _RETRY_BURST * 0.9, _RETRY_BURST / 2
+        else:
+            is_holding_room = unit.gang is not None and unit.gang.is_incomplete
+            cost, needed, floor = unit.effort, -math.inf if is_holding_room else 0, -_RETRY_BURST
+        if self._allowance <= needed:
+            return False
+        self._allowance = max(self._allowance - cost, floor)
+        return True
 
     def _note_failure(self, unit: Unit, now: float) -> None:
         unit.backoff_ends = now + min(self._initial_backoff * 2 ** min(unit.failures, 32), self._max_backoff)

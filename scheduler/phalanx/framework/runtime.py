@@ -10,7 +10,7 @@ from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
 from phalanx.framework import plugin as points
 from phalanx.framework.diagnosis import Diagnosis
-from phalanx.framework.extender import Advice
+from phalanx.framework.extender import Advice, Extender
 from phalanx.framework.filtering import Filtering
 from phalanx.framework.handle import Handle
 from phalanx.framework.plugin import GangPlugin, Plugin, Remedy
@@ -200,16 +200,21 @@ class Framework:
                 return status
         return None
 
+    def binding_extender(self, pod: Pod) -> Extender | None:
+        for extender in self.shared.extenders:
+            if extender.binds and extender.is_interested(pod):
+                return extender
+        return None
+
     async def bind(
         self, state: CycleState, pod: Pod, node_name: str, annotations: Mapping[str, str]
     ) -> Status | None:
-        for extender in self.shared.extenders:
-            if extender.binds and extender.is_interested(pod):
-                try:
-                    await extender.bind(pod, node_name)
-                    return None
-                except Exception as error:
-                    raise PluginError(extender.name, "Bind", error) from error
+        if extender := self.binding_extender(pod):
+            try:
+                await extender.bind(pod, node_name)
+            except Exception as error:
+                raise PluginError(extender.name, "Bind", error) from error
+            return None
         for plugin in self._binders:
             try:
                 answer = await plugin.bind(state, pod, node_name, annotations)

@@ -31,8 +31,9 @@ class Shared:
     advice: dict[str, Advice] = field(default_factory=dict)
     """By pod UID."""
     cache: Cache = field(init=False)
-    waiting_pods: WaitingPods = field(default_factory=WaitingPods)
+    waiting_pods: WaitingPods = field(init=False)
     nominator: Nominator = field(default_factory=Nominator)
 
     def __post_init__(self) -> None:
         self.cache = Cache(self.on_error)
+        self.waiting_pods = WaitingPods(lambda: self.now)

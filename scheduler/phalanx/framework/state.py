@@ -8,6 +8,8 @@ from phalanx.framework.status import Status
 class CycleState(dict[str, Any]):
     """A dict that lasts from PreFilter to PostBind. By convention a plugin's key is its name."""
 
+    began = 0.0
+    """Set by a host that times attempts."""
     # Set by the framework, from what PreFilter and PreScore answered.
     refusal: Status | None = None
     skipped_filters: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ class WaitingPod:
     handler or an asyncio task.
     """
 
-    __slots__ = ("_on_verdict", "deadlines", "pod")
+    __slots__ = ("_on_verdict", "deadlines", "is_rejected", "pod", "since")
 
     def __init__(
         self, pod: Pod, deadlines: dict[str, float], on_verdict: Callable[[Pod, Status | None], None]
@@ -24,6 +24,8 @@ class WaitingPod:
         self.pod = pod
         self.deadlines = deadlines
         """When each plugin that still holds the pod times out."""
+        self.since = 0.0
+        self.is_rejected = False
         self._on_verdict = on_verdict
 
     @property
@@ -36,11 +38,14 @@ class WaitingPod:
 
     def reject(self, plugin: str, message: str) -> None:
         """Also sends back every pod that was placed together with this one."""
+        self.is_rejected = True
         self._on_verdict(self.pod, Status.unschedulable(message).by(plugin))
 
 
 class WaitingPods:
-    def __init__(self) -> None:
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self.on_wait_over: Callable[[float, bool], None] = lambda seconds, was_allowed: None
         self._by_uid: dict[str, WaitingPod] = {}
         self._by_group: dict[GroupRef | None, dict[str, WaitingPod]] = {}
 
@@ -57,7 +62,7 @@ class WaitingPods:
         return self._by_group.get(group, {}).values()
 
     def add(self, waiting: WaitingPod) -> None:
-        pod = waiting.pod
+        pod, waiting.since = waiting.pod, self._now()
         self._by_uid[pod.uid] = waiting
         self._by_group.setdefault(pod.group, {})[pod.uid] = waiting
 
@@ -65,3 +70,5 @@ class WaitingPods:
         waiting = self._by_uid.pop(uid, None)
         if waiting is not None:
             discard_nested(self._by_group, waiting.pod.group, uid)
+            if seconds := self._now() - waiting.since:
+                self.on_wait_over(seconds, not (waiting.deadlines or waiting.is_rejected))

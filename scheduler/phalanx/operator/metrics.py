@@ -25,30 +25,48 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+
+        def histogram(name: str, meaning: str, buckets: list[float], *labels: str) -> Histogram:
+            return Histogram(name, meaning, labels, buckets=buckets, registry=registry)
+
         self.attempts = Counter(
             "scheduler_schedule_attempts", "Tries at placing a pod.", ["result", "profile"], registry=registry
-        )
-        self.pod_attempts = Histogram(
-            "scheduler_pod_scheduling_attempts",
-            "Tries it took to bind a pod.",
-            buckets=_doubling(1, 5),
-            registry=registry,
-        )
-        self.pod_wait = Histogram(
-            "scheduler_pod_scheduling_sli_duration_seconds",
-            "From entering the queue to being bound.",
-            ["attempts"],
-            buckets=_doubling(0.01, 20),
-            registry=registry,
         )
         self.preemptions = Counter(
             "scheduler_preemption_attempts", "Preemptions carried out.", registry=registry
         )
-        self.victims = Histogram(
-            "scheduler_preemption_victims",
-            "Victims of a preemption.",
-            buckets=_doubling(1, 7),
-            registry=registry,
+        self.victims = histogram("scheduler_preemption_victims", "Victims of a preemption.", _doubling(1, 7))
+        self.pod_attempts = histogram(
+            "scheduler_pod_scheduling_attempts", "Tries that a bind took.", _doubling(1, 5)
+        )
+        self.pod_wait = histogram(
+            "scheduler_pod_scheduling_sli_duration_seconds",
+            "From queued to bound.",
+            _doubling(0.01, 20),
+            "attempts",
+        )
+        self.attempt_duration = histogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "From PreFilter to the bind's answer, or to refusal.",
+            _doubling(0.001, 15),
+            "result",
+            "profile",
+        )
+        self.point_duration = histogram(
+            "scheduler_framework_extension_point_duration_seconds",
+            "All plugins of one extension point.",
+            _doubling(0.0001, 12),
+            "extension_point",
+            "status",
+            "profile",
+        )
+        self.permit_wait = histogram(
+            "scheduler_permit_wait_duration_seconds", "Time held at Permit.", _doubling(0.001, 15), "result"
+        )
+        self.gang_wait = histogram(
+            "phalanx_gang_wait_seconds",
+            "From a gang's first waiting member to its start.",
+            _doubling(0.125, 22),
         )
 
 
@@ -71,6 +89,12 @@ class StateCollector(Collector):
             "queue",
             engine.intake.pending(),
         )
+        arrivals = CounterMetricFamily(
+            "scheduler_queue_incoming_pods", "Pods queued.", labels=["queue", "event"]
+        )
+        for (place, event), count in engine.intake.queue.arrivals.items():
+            arrivals.add_metric([place.value, event], count)
+        yield arrivals
         yield _gauge("phalanx_gangs", "PodGroups with pods for this scheduler.", "state", self._gang_states())
         yield _gauge(
             "phalanx_write_lane_depth", "Writes waiting.", "lane", {lane: lanes.depth(lane) for lane in Lane}

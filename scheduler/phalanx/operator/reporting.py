@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from functools import cache
+from weakref import WeakKeyDictionary
 
 import structlog
 
 from phalanx.engine.engine import Engine
-from phalanx.framework import ApiError, Code, Gang, Status
+from phalanx.framework import ApiError, Code, Gang, Stage, Status
 from phalanx.framework.extender import ExtenderError
 from phalanx.kube.connection import Connection
 from phalanx.kube.lanes import Lanes
@@ -15,6 +16,7 @@ from phalanx.operator.driver import Driver
 from phalanx.operator.group_status import GroupStatusKeeper
 from phalanx.operator.metrics import Metrics
 from phalanx.operator.pod_status import PodStatus
+from phalanx.operator.timing import time_extension_points
 
 _MOST_ATTEMPTS_LABELLED = 15
 
@@ -41,7 +43,12 @@ class Reporting:
         self._events = engine.shared.events
         self._pods = PodStatus(engine, connection, lanes)
         self.groups = GroupStatusKeeper(engine.shared, lanes)
-        for profile in engine.shared.frameworks:
+        self._engine = engine
+        self._gangs_waiting_since: WeakKeyDictionary[Gang, float] = WeakKeyDictionary()
+        engine.shared.cache.on_gang_change.append(self._gang_changed)
+        engine.shared.waiting_pods.on_wait_over = self._permit_wait_over
+        for profile, framework in engine.shared.frameworks.items():
+            time_extension_points(framework, self._metrics)
             for result in ("scheduled", "unschedulable", "error"):
                 self._attempts(result, profile)
 
@@ -69,3 +76,19 @@ class Reporting:
     def preempted(self, victims: int) -> None:
         self._metrics.preemptions.inc()
         self._metrics.victims.observe(victims)
+
+    def _permit_wait_over(self, seconds: float, was_allowed: bool) -> None:
+        self._metrics.permit_wait.labels("Success" if was_allowed else "Unschedulable").observe(seconds)
+
+    def _gang_changed(self, gang: Gang) -> None:
+        if gang.whole:
+            since = self._gangs_waiting_since.pop(gang, None)
+            # A standby sees the start too, and must not count it again.
+            if since is not None and self._engine.is_started:
+                self._metrics.gang_wait.observe(self._now() - since)
+        elif gang.counts[Stage.UNBOUND] and any(
+            gang.schedulers[name] for name in self._engine.shared.frameworks
+        ):
+            self._gangs_waiting_since.setdefault(gang, self._now())
+        else:
+            self._gangs_waiting_since.pop(gang, None)
