@@ -14,7 +14,7 @@ from phalanx.model import Pod
 
 # The engine is far faster than the API server. Planning only this far ahead of the binds keeps plans fresh,
 # and lets an urgent pod overtake a backlog.
-WINDOW = 96
+WINDOW = 128
 # A bind that hangs stops counting against the window after this long.
 _PATIENCE = 1.0
 

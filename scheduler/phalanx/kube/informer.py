@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing
 from typing import Protocol
 
-import aiohttp
 import msgspec
 import structlog
 
@@ -144,12 +143,13 @@ class Informer:
             "resourceVersion": self.version,
             "timeoutSeconds": seconds,
         }
-        timeout = aiohttp.ClientTimeout(total=seconds + 30, sock_connect=10, sock_read=_SILENCE)
         before = self.version
-        async with aclosing(self._connection.lines(path_of(self.kind), query, timeout)) as stream:
+        async with aclosing(self._connection.lines(path_of(self.kind), query, _SILENCE)) as stream:
             async for lines in stream:
                 self.heard_at = time.monotonic()
                 self._take(lines)
+                if self.heard_at > began + seconds + _SILENCE:
+                    break
         if self.version == before and time.monotonic() < began + 1:
             raise ApiError(0, "the watch was closed at once")
 

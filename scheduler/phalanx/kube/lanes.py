@@ -15,7 +15,7 @@ from phalanx.kube.backoff import Backoff
 Write = Callable[[], Awaitable[object]]
 Result = TypeVar("Result")
 
-_URGENT_AT_ONCE = 32
+_URGENT_AT_ONCE = 64
 _DEFERRED_AT_ONCE = 16
 # With this many urgent writes under way, the deferred lanes slow to a trickle.
 _BUSY = 8
