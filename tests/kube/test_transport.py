@@ -11,6 +11,8 @@ from tests.kube.serving import serving
 
 
 async def echo(request):
+    if request.path == "/headers":
+        return web.Response(text=" ".join(request.headers))
     if request.path.endswith("/slow"):
         await asyncio.sleep(0.3)
     if request.path.endswith("/cut"):
@@ -70,9 +72,9 @@ async def test_a_plain_proxy_is_given_the_whole_address(leading_to):
 @on_a_loop
 async def test_a_token_cannot_add_a_header(leading_to):
     async with connected(leading_to(user={"token": "secret\r\nImpersonate-User: admin"})) as connection:
-        with pytest.raises(ApiError, match="control character") as failure:
-            await connection.request("GET", "/api")
-    assert "secret" not in str(failure.value)
+        names = (await connection.request("GET", "/headers")).split()
+    assert b"Authorization" in names
+    assert b"Impersonate-User" not in names
 
 
 @on_a_loop

@@ -138,6 +138,7 @@ def _drop_blanks(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _authorization(loaded: Any) -> str | None:
     header: str | None = loaded.get_api_key_with_prefix("BearerToken")
+    # A token file ends with a line break, which would end the header.
     return " ".join(header.split()) if header else None
 
 

@@ -46,7 +46,7 @@ class Transport:
         accept: str,
         silence: float,
     ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
-        """Sends before it first waits. `target` is already escaped; `silence` is how long the answer may stall."""
+        """Sends before it first waits. `target` is escaped; `silence` is how long the answer may stall."""
         protocol, wire = socket.protocol, socket.transport
         if protocol is None or wire is None or wire.is_closing():
             raise aiohttp.ServerDisconnectedError
@@ -72,8 +72,6 @@ class Transport:
         headers = {"Host": server.host_port_subcomponent or "", "User-Agent": self._agent}
         if authorization:
             headers["Authorization"] = authorization
-        if not all(value.isprintable() for value in headers.values()):
-            raise aiohttp.ClientError("the token holds a line break or another control character")
         self._route = aiohttp.ClientRequest(
             "GET",
             server,
