@@ -5,12 +5,14 @@ import json
 import multiprocessing
 import os
 import platform
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
 from benchmarks import end_to_end
 from benchmarks.engine import ENGINE_ROWS
+from benchmarks.observer import StalledError
 from benchmarks.operations import OPERATION_ROWS
 from benchmarks.report import Result
 from benchmarks.schedulers import SCHEDULERS, SUBJECT
@@ -42,7 +44,15 @@ def _compare(name: str, options: argparse.Namespace) -> Result:
     for repeat in range(1, options.repeats + 1):
         for scheduler in options.scheduler or SCHEDULERS:
             print(f"{name}: {scheduler}, run {repeat} of {options.repeats}", flush=True)
-            figures = end_to_end.run(workload, SCHEDULERS[scheduler], options.scale)
+            run = partial(end_to_end.run, workload, SCHEDULERS[scheduler], options.scale)
+            try:
+                figures = run()
+            except StalledError as error:
+                if scheduler == SUBJECT:
+                    raise
+                # kube-scheduler sometimes loses a preemptor. Counting that wait would flatter Phalanx.
+                print(f"{error}; running it again", flush=True)
+                figures = run()
             result.runs.setdefault(scheduler, []).append(figures)
     return result
 

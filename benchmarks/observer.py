@@ -10,11 +10,16 @@ import psutil
 from phalanx.testing.builders import Manifest
 from phalanx.testing.sandbox import Client, Process
 
-_STALL_SECONDS = 900
+_STALL_SECONDS = 30
+_IDLE_CPU_SECONDS = 0.5
 _WATCH_SECONDS = 5
 _EVENT_POLL_SECONDS = 0.1
 _EVENT_QUIET_SECONDS = 3
 _AS_TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
+
+
+class StalledError(Exception):
+    """The scheduler has gone idle with pods still unbound."""
 
 
 def wait_for_backlog(client: Client, scheduler: Process, pods: list[str]) -> None:
@@ -30,15 +35,17 @@ def wait_for_backlog(client: Client, scheduler: Process, pods: list[str]) -> Non
 
 
 def watch_binds(client: Client, scheduler: Process, *selectors: str) -> Iterator[Manifest]:
-    """Bound pods as they appear, with repeats. Raises if the scheduler dies or takes far too long."""
+    """Bound pods as they appear, with repeats. Raises if the scheduler dies or stalls."""
     fields = ",".join(["spec.nodeName!=", *selectors])
-    deadline = time.monotonic() + _STALL_SECONDS
-    while time.monotonic() < deadline:
+    busy_at, cpu = time.monotonic(), 0.0
+    while time.monotonic() < busy_at + _STALL_SECONDS:
         scheduler.check_running()
+        if (used := cpu_seconds(scheduler)) > cpu + _IDLE_CPU_SECONDS:
+            busy_at, cpu = time.monotonic(), used
         for event in client.watch("Pod", namespace="default", fields=fields, timeout=_WATCH_SECONDS):
             if event["type"] == "ADDED":
                 yield event["object"]
-    raise scheduler.failure(f"left pods unbound for {_STALL_SECONDS} s")
+    raise StalledError(f"{scheduler.name} left pods unbound and was idle for {_STALL_SECONDS} s")
 
 
 def wait_for_bind(binds: Iterator[Manifest], name: str) -> None:
