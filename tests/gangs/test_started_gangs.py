@@ -1,5 +1,6 @@
 import pytest
 
+from phalanx.framework import Gang
 from phalanx.testing import Harness, make_pod, make_pod_group
 from tests.gangs.support import (
     delete_pods,
@@ -152,3 +153,63 @@ def test_a_success_of_another_job_in_the_same_start_still_counts_after_a_restart
     set_phase(h, "Succeeded", "g-0")
     h.restart()
     assert h.handle.gang_of(h.pod("g-1")).started == 2
+
+
+LOST = ["g-1", "g-2", "g-3"]
+
+
+def broken_run(failed, gone):
+    """Of four members one succeeded. The others failed, or were deleted."""
+    h = Harness([*slots(1, 1, 1, 1), *gang("g", 4)])
+    h.run()
+    set_phase(h, "Succeeded", "g-0")
+    set_phase(h, "Failed", *LOST * failed)
+    delete_pods(h, *gone)
+    show_status(h, phase="Failed" if failed else "Pending", succeeded=1, occupiedBy="default/g")
+    h.advance(5)
+    return h
+
+
+def bound_as_they_arrive(h, pods):
+    """How many of the pods are bound after each has come."""
+    names, counts = {pod["metadata"]["name"] for pod in pods}, []
+    for pod in pods:
+        h.add(pod)
+        counts.append(len(names & h.advance(20).keys()))
+    return counts
+
+
+@pytest.mark.parametrize(
+    ("failed", "gone", "restart"),
+    [
+        *((True, gone, restart) for gone in ([], ["g-0"], LOST, ["g-0", *LOST]) for restart in (False, True)),
+        (False, LOST, False),
+        (False, ["g-0", *LOST], False),
+        (False, ["g-0", *LOST], True),
+    ],
+)
+def test_a_new_job_that_reuses_the_group_of_a_broken_one_starts_whole(failed, gone, restart):
+    h = broken_run(failed, gone)
+    if restart:
+        h.restart()
+    pods = [owned(member(f"g-new{index}"), "Job", "next") for index in range(4)]
+    assert bound_as_they_arrive(h, pods) == [0, 0, 0, 4]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("failed", "gone"), [(True, []), (True, ["g-0"]), (True, LOST), (False, LOST)])
+def test_the_replacements_of_a_broken_run_still_count_its_success(failed, gone, restart):
+    h = broken_run(failed, gone)
+    if restart:
+        h.restart()
+    assert bound_as_they_arrive(h, [member(f"g-new{index}") for index in range(3)]) == [0, 0, 3]
+
+
+def test_a_start_in_a_reused_group_does_not_scan_the_gang_for_each_member(monkeypatch):
+    size, scans, at = 50, [], Gang.at
+    h = Harness([*slots(size), *gang("g", size)])
+    set_phase(h, "Succeeded", *h.advance(5))
+    monkeypatch.setattr(Gang, "at", lambda *args: scans.append(args) or at(*args))
+    h.add(*(owned(member(f"g-new{index}"), uid="next") for index in range(size)))
+    assert len(h.run()) == 2 * size
+    assert len(scans) < size / 2

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from enum import StrEnum
 
+from phalanx.cluster.table import count_down
 from phalanx.model import GroupRef, Pod, PodGroup, start_record
 
 
@@ -31,6 +32,8 @@ class Gang:
         self.counts: Counter[Stage] = Counter()
         self.schedulers: Counter[str] = Counter()
         """How many members name each scheduler."""
+        self._controllers: dict[Stage, Counter[str]] = {Stage.UNBOUND: Counter(), Stage.SUCCEEDED: Counter()}
+        self._another_run: bool | None = None
         self._reset()
 
     def _reset(self) -> None:
@@ -41,6 +44,8 @@ class Gang:
         self.reused = False
         """Whether a member has gone, after which the group may be deleted and made again any moment."""
         self._owners: set[str] = set()
+        """The controllers that have had a member on a node."""
+        self._has_lost_members = False
 
     @property
     def live(self) -> int:
@@ -54,7 +59,11 @@ class Gang:
     def started(self) -> int:
         """The members that count toward the quorum already."""
         live, succeeded = self.live, self.succeeded
-        return 0 if succeeded and not live and self._is_another_run() else live + succeeded
+        if live or not succeeded:
+            return live + succeeded
+        if self._another_run is None:
+            self._another_run = self._follows_a_broken_run() or self._is_a_run_of_its_own()
+        return 0 if self._another_run else succeeded
 
     @property
     def is_incomplete(self) -> bool:
@@ -76,17 +85,22 @@ class Gang:
         """Takes from the group's status the successes whose pods went before this process saw them."""
         if self.group is None:
             return
-        if self.live and self.counts[Stage.SUCCEEDED]:
-            self._forget_earlier_runs(self.at(Stage.BOUND, Stage.RUNNING))
+        if self.counts[Stage.SUCCEEDED]:
+            self._forget_earlier_runs(list(self.members.values()))
+        for pod in self.members.values():
+            self._note_part_in_run(pod)
         status, minimum = self.group.status, self.group.min_member
+        self._has_lost_members |= status.phase in ("Failed", "Unknown")
         self.retired = max(status.succeeded - self.counts[Stage.SUCCEEDED], 0)
         waiting = self.counts[Stage.UNBOUND]
         if self.retired and waiting and not self.live and not self.counts[Stage.SUCCEEDED]:
             # Unless it says that the run is over, the status was written with these pods in view.
-            if waiting >= minimum or status.phase in ("Finished", "Completed"):
+            is_over = status.phase in ("Finished", "Completed")
+            if waiting >= minimum or is_over or all(map(self._is_stranger, self.members.values())):
                 self.retired = 0
-            else:
-                self._owners.update(pod.controller.uid for pod in self.members.values() if pod.controller)
+            elif not self._follows_a_broken_run():
+                self._owners.update(self._controllers[Stage.UNBOUND])
+        self._note_progress()
 
     def put(self, pod: Pod) -> None:
         before, was_live = self.stages.get(pod.uid), self.live
@@ -96,40 +110,60 @@ class Gang:
                 self._owners.clear()
             self.schedulers[pod.spec.scheduler_name] += 1
         else:
-            self.counts[before] -= 1
-        self.members[pod.uid] = pod
-        self.stages[pod.uid] = stage = _stage(pod, before)
-        self.counts[stage] += 1
+            self._uncount(pod.uid)
+        self._count(pod, _stage(pod, before))
         if not was_live and self.live and self.succeeded:
             self._forget_earlier_runs([pod])
-        if pod.controller and pod.node_name:
-            self._owners.add(pod.controller.uid)
+        self._note_part_in_run(pod)
         self._note_progress()
 
     def remove(self, pod: Pod) -> None:
+        self._uncount(pod.uid)
         self.schedulers[self.members.pop(pod.uid).spec.scheduler_name] -= 1
         stage = self.stages.pop(pod.uid)
-        self.counts[stage] -= 1
+        self._has_lost_members |= stage in (Stage.BOUND, Stage.RUNNING)
         self.retired += stage is Stage.SUCCEEDED
         self.reused = True
         self._note_progress()
 
+    def _count(self, pod: Pod, stage: Stage) -> None:
+        self.members[pod.uid], self.stages[pod.uid] = pod, stage
+        self.counts[stage] += 1
+        if pod.controller and stage in self._controllers:
+            self._controllers[stage][pod.controller.uid] += 1
+
+    def _uncount(self, uid: str) -> None:
+        controller, stage = self.members[uid].controller, self.stages[uid]
+        self.counts[stage] -= 1
+        if controller and stage in self._controllers:
+            count_down(self._controllers[stage], controller.uid)
+
+    def _note_part_in_run(self, pod: Pod) -> None:
+        if pod.node_name:
+            self._has_lost_members |= self.stages[pod.uid] in (Stage.FAILED, Stage.LEAVING)
+            if pod.controller:
+                self._owners.add(pod.controller.uid)
+
     def _note_progress(self) -> None:
+        self._another_run = None
+        if self.retired and not self.live and self._follows_a_broken_run():
+            # Left in the status, they would pass for the new job's own after a restart.
+            self.retired = 0
         if not self.live:
             self.whole = False
         elif self.group is not None and self.started >= self.group.min_member:
             self.whole = True
 
-    def _forget_earlier_runs(self, live: list[Pod]) -> None:
+    def _forget_earlier_runs(self, witnesses: list[Pod]) -> None:
         """A start is recorded only when no member counts as started, so what succeeded before it is past."""
-        began = max(self._start_of(pod) or 0.0 for pod in live)
+        began = max(self._start_of(pod) or 0.0 for pod in witnesses)
         if began:
             self.retired = 0
             for pod in self.at(Stage.SUCCEEDED):
                 # A kubelet's start time is rounded down to the second.
                 if (self._start_of(pod) or (pod.started or math.inf) + 1) < began:
-                    self.stages[pod.uid] = Stage.EARLIER
-                    self.counts.update({Stage.SUCCEEDED: -1, Stage.EARLIER: 1})
+                    self._uncount(pod.uid)
+                    self._count(pod, Stage.EARLIER)
 
     def _start_of(self, pod: Pod) -> float | None:
         record = start_record(pod, self.group.uid) if self.group else None
@@ -139,16 +173,27 @@ class Gang:
         """Whether a pod that joins an empty gang belongs to the run that the retired members were part of."""
         if pod.controller and self._owners:
             return pod.controller.uid in self._owners
-        return self.group is None or self.retired < self.group.min_member
+        return self.group is None or (self.retired < self.group.min_member and not self._is_stranger(pod))
 
-    def _is_another_run(self) -> bool:
-        """Whether the waiting members are a new job that reuses the group of a finished one."""
+    def _is_stranger(self, pod: Pod) -> bool:
+        """Whether the group's status names the controllers that used it, and not this pod's."""
+        named = self.group.status.occupied_by if self.group else ""
+        if not (named and pod.controller):
+            return False
+        return f"{pod.namespace}/{pod.controller.name}" not in named.split(",")
+
+    def _follows_a_broken_run(self) -> bool:
+        """Whether the run lost members, and those that wait cannot be their replacements."""
+        waiting = self._controllers[Stage.UNBOUND].keys()
+        return self._has_lost_members and bool(waiting) and waiting.isdisjoint(self._owners)
+
+    def _is_a_run_of_its_own(self) -> bool:
+        """Whether the succeeded or the waiting members are a quorum, and the two share no controller."""
         waiting = self.counts[Stage.UNBOUND]
         if self.group is None or not waiting or max(self.succeeded, waiting) < self.group.min_member:
             return False
-        finished = self.at(Stage.SUCCEEDED)
-        owners = {pod.controller.uid for pod in finished if pod.controller} if finished else self._owners
-        return not any(pod.controller and pod.controller.uid in owners for pod in self.at(Stage.UNBOUND))
+        owners = self._controllers[Stage.SUCCEEDED].keys() if self.counts[Stage.SUCCEEDED] else self._owners
+        return self._controllers[Stage.UNBOUND].keys().isdisjoint(owners)
 
 
 def _stage(pod: Pod, before: Stage | None) -> Stage:
