@@ -1,7 +1,19 @@
 import pytest
 
 from phalanx.framework import ApiError, PreFilterPlugin
-from phalanx.testing import GPU, Harness, make_node, make_pod, make_pod_group, make_pods
+from phalanx.testing import (
+    GPU,
+    Harness,
+    make_node,
+    make_pod,
+    make_pod_group,
+    make_pods,
+    pod_affinity,
+    pod_term,
+    spread,
+)
+from phalanx_plugins.preemption import candidates
+from phalanx_plugins.preemption.victims import Victims
 from tests.gangs.support import (
     budget,
     delete_pods,
@@ -258,3 +270,115 @@ def test_evictions_that_never_happened_earn_no_pause():
     h.client.refuse = lambda write: None
     h.advance(10)
     assert evicted(h) == {"a"}
+
+
+def full_nodes(count):
+    return [*slots(*[1] * count), *(running(f"low{index}", f"n{index}") for index in range(count))]
+
+
+def refuse_evictions(h, is_refused):
+    h.client.refuse = lambda write: (
+        ApiError(500, "no") if write.verb == "evict" and is_refused(write) else None
+    )
+
+
+@pytest.mark.parametrize("loss", ["higher priority", "node lost", "another scheduler", "failed eviction"])
+def test_a_gang_that_loses_one_node_keeps_the_others_and_evicts_only_for_that_one(loss):
+    h = Harness([*full_nodes(8), *urgent(6)])
+    refusals = iter([loss == "failed eviction"])
+    refuse_evictions(h, lambda write: next(refusals, False))
+    h.run()
+    node = h.nominated_node("u-0")
+    if loss == "higher priority":
+        h.add(make_pod("top", gpus=1, priority=20))
+        h.run()
+    h.finish_deletions()
+    if loss == "node lost":
+        h.delete("Node", node)
+    if loss == "another scheduler":
+        h.add(running("foreign", node, scheduler="another"))
+    h.add(*make_pods(6, "replacement", gpus=1))
+    assert not any(name.startswith("replacement") for name in h.run())
+    h.advance(5)
+    h.finish_deletions()
+    assert sum(name.startswith("u-") for name in h.run()) == 6
+    assert len(evicted(h)) == (6 if loss == "failed eviction" else 7)
+
+
+def test_a_pausing_gang_keeps_what_is_left_of_a_node():
+    h = Harness([*slots(4), running("a", "n0", gpus=4), *urgent(4)])
+    h.run()
+    h.finish_deletions()
+    h.add(running("foreign", "n0", scheduler="another"), make_pod("replacement", gpus=1))
+    assert h.run().keys() == {"foreign"}
+    assert len(h.nominator.pods_on("n0")) == 3
+
+
+def test_a_new_plan_in_a_large_cluster_counts_on_the_victims_that_are_leaving():
+    h = Harness([*full_nodes(400), *urgent(6)])
+    h.run()
+    h.delete("Node", h.nominated_node("u-0"))
+    h.advance(10)
+    assert len(evicted(h)) == 7
+
+
+def test_a_gang_gives_up_all_its_room_when_the_part_it_lost_cannot_be_replaced():
+    h = Harness([*full_nodes(3), *urgent(3)])
+    h.run()
+    h.add(make_pod("top", gpus=1, priority=20))
+    h.run()
+    assert holding_room(h) == {"low0", "low1", "low2", "top"}
+
+
+def test_a_gang_whose_evictions_keep_failing_gives_up_all_its_room():
+    h = Harness([*slots(1, 1), running("a", "n0"), *urgent(2), make_pod("small", gpus=1)])
+    refuse_evictions(h, lambda write: True)
+    assert "small" not in h.advance(29)
+    assert "small" in h.advance(15)
+
+
+def zone(name, priorities):
+    """A node for each priority, filled by a pod of that priority. None leaves it free."""
+    for index, priority in enumerate(priorities):
+        yield make_node(f"{name}{index}", gpus=1, labels={"zone": name})
+        if priority is not None:
+            yield running(f"on-{name}{index}", f"{name}{index}", priority=priority)
+
+
+OURS = {"app": "u"}
+SPREAD = {"labels": OURS, "topologySpreadConstraints": [spread("zone", OURS)]}
+
+
+@pytest.mark.parametrize("rechecks", [0, 2000])
+@pytest.mark.parametrize(("per_zone", "size"), [(2, 4), (10, 8), (50, 16)])
+def test_a_gang_that_must_spread_preempts_in_every_zone(per_zone, size, rechecks, monkeypatch):
+    monkeypatch.setattr(candidates, "_RECHECKS_FOR_COST", rechecks)
+    h = Harness([*zone("a", [0] * per_zone), *zone("b", [0] * per_zone), *urgent(size, **SPREAD)])
+    h.run()
+    assert sorted(name[3] for name in evicted(h)) == ["a"] * (size // 2) + ["b"] * (size // 2)
+    h.finish_deletions()
+    assert sum(name.startswith("u-") for name in h.run()) == size
+
+
+def test_a_gang_that_must_spread_still_takes_the_cheapest_victims():
+    h = Harness([*zone("a", [0, 0, 5]), *zone("b", [1, 1, 5]), *urgent(4, **SPREAD)])
+    h.run()
+    assert evicted(h) == {"on-a0", "on-a1", "on-b0", "on-b1"}
+
+
+@pytest.mark.parametrize("small", [[None], [0, 0], [None, 0, 10]])
+def test_a_gang_that_must_share_a_zone_looks_beyond_those_that_are_too_small(small):
+    together = {"labels": OURS, "affinity": pod_affinity(near=[pod_term("zone", OURS)])}
+    h = Harness([*zone("a", small), *zone("b", small), *zone("c", [1, 1, 1, None]), *urgent(4, **together)])
+    h.run()
+    assert evicted(h) == {"on-c0", "on-c1", "on-c2"}
+    h.finish_deletions()
+    assert sum(name.startswith("u-") for name in h.run()) == 4
+
+
+def test_a_gang_is_not_priced_whole_while_it_has_members_to_spare(monkeypatch):
+    priced = []
+    monkeypatch.setattr(Victims, "cost_of", lambda self, pods: priced.append(pods))
+    h = Harness([*slots(*[1] * 20), *running_gang("v", [f"n{i}" for i in range(20)], 1), *urgent(10)])
+    h.run()
+    assert (len(evicted(h)), priced) == (10, [])

@@ -1,7 +1,7 @@
 """The nodes where evictions would let one pod in, cheapest first."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -11,10 +11,16 @@ from phalanx_plugins.preemption.victims import Choice, Victims
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
+# Bounds on weighing nodes again: to find cheaper victims, and to keep a budget.
+_RECHECKS_FOR_COST = 2000
+_RECHECKS_FOR_BUDGETS = 6000
 
 
 class Candidates:
-    """Like kube-scheduler, it looks from a random node on until it has enough to choose from."""
+    """Like kube-scheduler, it looks from a random node on until it has enough to choose from.
+
+    The nodes named in `first` are looked at before the others, and those in `avoid` never.
+    """
 
     def __init__(
         self,
@@ -24,6 +30,8 @@ class Candidates:
         pod: Pod,
         diagnosis: Diagnosis,
         enough: Callable[[int], int],
+        first: Collection[str] = (),
+        avoid: Collection[str] = (),
     ) -> None:
         self._handle, self._victims, self._state, self._pod = handle, victims, state, pod
         everywhere = handle.snapshot.nodes
@@ -34,13 +42,22 @@ class Candidates:
         self._failures.reasons.update(
             {_NOT_HELPFUL: len(everywhere) - resolvable, _NO_VICTIMS: resolvable - len(nodes)}
         )
+        if avoid:
+            nodes = nodes.without(nodes.named(avoid))
         if len(nodes):
             with handle.dry_run(state, pod, nodes) as run:
                 nodes = run.promising(pod.priority, self._failures)
         rows = np.arange(len(everywhere))[nodes.rows] if len(nodes) else np.empty(0, np.intp)
         self._unseen = np.roll(rows, -handle.random.randrange(len(rows))) if len(rows) else rows
+        if first:
+            self._unseen = self._unseen[np.argsort(~everywhere.named(first)[self._unseen], kind="stable")]
         self._enough = max(enough(resolvable), 1)
         self._heap: list[Choice] = []
+        self._refused: list[Nodes] = []
+        """Nodes that were of no use since the last seat, but may be after one elsewhere (skew, say)."""
+        self._doubtful: list[Nodes] = []
+        """Those that were of no use before the last seat."""
+        self._seats = self._rechecks = 0
 
     @property
     def message(self) -> str:
@@ -51,13 +68,19 @@ class Candidates:
         self._look_further()
         return sorted(self._heap)
 
-    def best(self, state: CycleState, pod: Pod) -> Choice | None:
-        """For the next of several like pods, as things stand after the choices taken for the earlier ones."""
+    def best(self, state: CycleState, pod: Pod, seats: int) -> Choice | None:
+        """For the next of several like pods, as things stand now that so many members have seats."""
         self._state, self._pod = state, pod
         snapshot = self._handle.snapshot
+        if seats != self._seats:
+            self._seats = seats
+            for node_view in self._refused:
+                self._doubtful.insert(self._handle.random.randrange(len(self._doubtful) + 1), node_view)
+            self._refused.clear()
         while True:
             if not self._heap or self._heap[0].cost.broken_budgets:
                 self._look_further()
+            self._look_again()
             if not self._heap:
                 return None
             node = snapshot.node(heapq.heappop(self._heap).node_name)
@@ -66,6 +89,17 @@ class Candidates:
                 heapq.heappush(self._heap, choice)
                 if self._heap[0] is choice and not (choice.cost.broken_budgets and len(self._unseen)):
                     return choice
+
+    def _look_again(self) -> None:
+        """All the doubtful nodes while that is affordable, then random ones until one will do."""
+        while self._doubtful and (
+            not self._heap
+            or self._rechecks
+            < (_RECHECKS_FOR_BUDGETS if self._heap[0].cost.broken_budgets else _RECHECKS_FOR_COST)
+        ):
+            self._rechecks += 1
+            for choice in self._weigh(self._doubtful.pop()):
+                heapq.heappush(self._heap, choice)
 
     def _look_further(self) -> None:
         found = 0
@@ -99,4 +133,6 @@ class Candidates:
                         run.remove(other)
                         evicted[index].append(other)
         self._failures.reasons[_NO_VICTIMS] += sum(not evicted[index] for index in fitting)
+        if not any(evicted) and not self._handle.is_local(self._state):
+            self._refused.append(nodes)
         return [self._victims.choice(infos[i], evicted[i], lineups[i]) for i in fitting if evicted[i]]

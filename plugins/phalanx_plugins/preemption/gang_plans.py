@@ -1,17 +1,19 @@
 """Looks for victims whose room lets a whole gang start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from phalanx.framework import CycleState, Gang, Handle, Remedy
-from phalanx.model import Pod, PodSpec
+from phalanx.framework import CycleState, Gang, Handle, Remedy, Transaction
+from phalanx.model import Pod, PodSpec, Pull
 from phalanx_plugins.preemption.candidates import Candidates
-from phalanx_plugins.preemption.plan import Plan
-from phalanx_plugins.preemption.victims import Cost, Victims
+from phalanx_plugins.preemption.plan import Plan, fits_on
+from phalanx_plugins.preemption.victims import Cost, Victims, is_doomed
 
 _ORDERS_AT_MOST = 3
+_DOMAINS_AT_MOST = 8
 
 
 class _Outcome(NamedTuple):
@@ -20,6 +22,8 @@ class _Outcome(NamedTuple):
     """The first shape for which no room could be made."""
     roomy_victim: Pod | None = None
     """A member of a gang whose fall left room to spare, after others had been chosen as victims."""
+    used: frozenset[str] = frozenset()
+    """The nodes of the members that had seats when it failed."""
 
 
 @dataclass
@@ -32,7 +36,7 @@ class GangPlans:
     """How many candidates to weigh for so many pods, out of so many nodes."""
 
     def best(self, pods: Sequence[Pod]) -> Remedy | None:
-        """Plans are greedy, so two kinds of regret each earn another try."""
+        """Plans are greedy, so three kinds of regret each earn another try."""
         outcome = self._try(pods)
         for _ in range(_ORDERS_AT_MOST - 1):
             if outcome.unseated in (None, pods[0].spec):
@@ -40,21 +44,52 @@ class GangPlans:
             # Members with more choice may have taken the only nodes that this shape can use.
             pods = _led_by(outcome.unseated, pods)
             outcome = self._try(pods)
+        avoid: frozenset[str] = frozenset()
+        for _ in range(_DOMAINS_AT_MOST - 1 if any(map(_follows_others, pods)) else 0):
+            if outcome.used <= avoid:
+                break
+            # The first member may have led the others into a domain that is too small.
+            avoid |= outcome.used
+            outcome = self._try(pods, avoid)
         if outcome.roomy_victim is None:
             return outcome.remedy
-        second = self._try(pods, outcome.roomy_victim)
+        second = self._try(pods, avoid, outcome.roomy_victim)
         return min(filter(None, (outcome.remedy, second.remedy)), key=self._cost, default=None)
 
-    def _try(self, pods: Sequence[Pod], first_victim: Pod | None = None) -> _Outcome:
-        nominator, victims = self.handle.nominator, self.victims.fork()
+    def needing_no_victim(self, pods: Sequence[Pod], remedy: Remedy) -> dict[str, str]:
+        """The remedy's nominations to room that is free, or will be once earlier victims have gone."""
+        seats = dict(remedy.nominate or {})
+        contested = {pod.node_name for pod in remedy.victims}.intersection(seats.values())
+        with self._trial_without_nominations(pods) as trial:
+            for node in filter(None, map(self.handle.snapshot.node, contested)):
+                for other in [other for other in node.pods.values() if is_doomed(other, self.handle)]:
+                    trial.remove(other)
+            for pod in pods:
+                name = seats.get(pod.uid, "")
+                if name in contested and not fits_on(self.handle, pod, name):
+                    del seats[pod.uid]
+                elif name:
+                    trial.place(pod, name)
+        return seats
+
+    @contextmanager
+    def _trial_without_nominations(self, pods: Sequence[Pod]) -> Iterator[Transaction]:
+        nominator = self.handle.nominator
         with self.handle.transaction() as trial:
             for pod in pods:
                 trial.on_roll_back(partial(nominator.add, pod, nominator.take(pod)))
+            yield trial
+
+    def _try(
+        self, pods: Sequence[Pod], avoid: frozenset[str] = frozenset(), first_victim: Pod | None = None
+    ) -> _Outcome:
+        victims, held = self.victims.fork(), set(filter(None, map(self.handle.nominator.node_of, pods)))
+        with self._trial_without_nominations(pods) as trial:
             plan = Plan(self.handle, victims, trial)
             if first_victim:
                 plan.evict(victims.whole(first_victim))
-            if unseated := self._seat_all(plan, victims, pods):
-                return _Outcome(unseated=unseated)
+            if unseated := self._seat_all(plan, victims, pods, held, avoid):
+                return _Outcome(unseated=unseated, used=frozenset(pod.node_name for pod in plan.placed))
             if self.handle.admit(self.gang, plan.placed):
                 return _Outcome()
             shapes = {pod.spec: pod for pod in pods}.values()
@@ -63,35 +98,49 @@ class GangPlans:
             plan.spare_the_needless()
             return _Outcome(plan.remedy(), roomy_victim=late if has_room else None)
 
-    def _seat_all(self, plan: Plan, victims: Victims, pods: Sequence[Pod]) -> PodSpec | None:
+    def _seat_all(
+        self, plan: Plan, victims: Victims, pods: Sequence[Pod], held: set[str], avoid: frozenset[str]
+    ) -> PodSpec | None:
         """Free room first, then the cheapest victims, and none for members beyond the quorum.
 
+        The first member keeps off the nodes in `avoid`. Those `held` so far may have victims leaving already.
         If the quorum is not reached, returns the first shape that was left out.
         """
         by_spec: dict[PodSpec, Candidates] = {}
         needed, unseated = self.needed, []
         for pod in pods:
             handle, state = self.handle.serving(pod), CycleState()
-            if node := handle.find_node(state, pod):
+            seats = self.needed - needed
+            banned = () if seats else avoid
+            if (node := handle.find_node(state, pod)) and node.name not in banned:
                 plan.seat(pod, state, node.name)
                 needed -= 1
             else:
                 if pod.spec not in by_spec:
                     diagnosis, enough = handle.diagnose(state, pod), partial(self.enough, needed)
-                    by_spec[pod.spec] = Candidates(handle, victims, state, pod, diagnosis, enough)
-                choice = None if state.refusal else by_spec[pod.spec].best(state, pod)
+                    by_spec[pod.spec] = Candidates(
+                        handle, victims, state, pod, diagnosis, enough, held, banned
+                    )
+                choice = None if state.refusal else by_spec[pod.spec].best(state, pod, seats)
                 if choice is None:
                     unseated.append(pod.spec)
                 else:
                     plan.evict(choice)
                     plan.seat(pod, state, choice.node_name)
                     needed -= 1
+            if not seats and needed < self.needed and any(map(_follows_others, pods)):
+                # The first seat settles which nodes are of use to the others.
+                by_spec.clear()
             if not needed or len(unseated) > len(pods) - self.needed:
                 break
         return unseated[0] if needed else None
 
     def _cost(self, remedy: Remedy) -> Cost:
         return self.victims.cost_of(remedy.victims)
+
+
+def _follows_others(pod: Pod) -> bool:
+    return any(term.pull is Pull.REQUIRED_NEAR for term in pod.spec.affinity_terms)
 
 
 def _led_by(spec: PodSpec | None, pods: Sequence[Pod]) -> list[Pod]:

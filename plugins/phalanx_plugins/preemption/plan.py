@@ -79,11 +79,16 @@ class Plan:
         return False
 
     def _still_fits(self, seat: _Seat) -> bool:
-        handle, state = self._handle.serving(seat.pod), CycleState()
-        node, placed = handle.snapshot.node(seat.node_name), handle.snapshot.pod(seat.pod.uid)
-        with handle.transaction() as trial:
-            if node is None or placed is None:
-                return False
+        placed = self._handle.snapshot.pod(seat.pod.uid)
+        if placed is None:
+            return False
+        with self._handle.transaction() as trial:
             trial.remove(placed)
-            refusal = handle.run_pre_filters(state, seat.pod)
-            return not (refusal or handle.run_filters_with_nominated(state, seat.pod, node))
+            return fits_on(self._handle, seat.pod, seat.node_name)
+
+
+def fits_on(handle: Handle, pod: Pod, node_name: str) -> bool:
+    handle, state, node = handle.serving(pod), CycleState(), handle.snapshot.node(node_name)
+    if node is None:
+        return False
+    return not (handle.run_pre_filters(state, pod) or handle.run_filters_with_nominated(state, pod, node))

@@ -1,6 +1,6 @@
 """Evicts pods of lower priority, but only where the pod, or its whole gang, then fits."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Annotated
 
@@ -55,13 +55,15 @@ class DefaultPreemption(PostFilterPlugin):
     def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Remedy:
         if any(pod.spec.preemption_policy == "Never" for pod in pods):
             return _NEVER
-        nominated = filter(None, map(self.handle.nominator.node_of, pods))
-        if all(map(self.handle.snapshot.node, nominated)) and (waiting := self._waiting_for_victims(pods)):
+        nominated = list(filter(None, map(self.handle.nominator.node_of, pods)))
+        is_intact = len(nominated) >= needed and all(map(self.handle.snapshot.node, nominated))
+        if is_intact and (waiting := self._waiting_for_victims(pods)):
             return waiting
-        remedy = GangPlans(self.handle, gang, needed, self._victims(pods), self._enough).best(pods)
+        plans = GangPlans(self.handle, gang, needed, self._victims(pods), self._enough)
+        remedy = plans.best(pods)
         if remedy is None:
             return Remedy({}, message="preemption: no eviction would let the whole gang start.")
-        return self._restrained(gang.ref, remedy)
+        return self._restrained(gang.ref, remedy, partial(plans.needing_no_victim, pods, remedy))
 
     def _alone(self, state: CycleState, pod: Pod, choice: Choice, victims: Victims) -> Remedy:
         with self.handle.transaction() as trial:
@@ -94,11 +96,14 @@ class DefaultPreemption(PostFilterPlugin):
                     )
         return None
 
-    def _restrained(self, preemptor: Hashable, remedy: Remedy) -> Remedy:
+    def _restrained(
+        self, preemptor: Hashable, remedy: Remedy, kept: Callable[[], dict[str, str]] = dict
+    ) -> Remedy:
+        """`kept` gives the nominations to hold during a pause, lest the victims' replacements move in."""
         if remedy.victims:
             if pause := self._restraint.pause(preemptor, self.handle.now):
                 message = "preemption: backing off, because earlier evictions did not let the pod start."
-                return Remedy({}, message=message, retry_after=pause)
+                return Remedy(kept(), message=message, retry_after=pause)
             proposed = [pod.uid for each in (remedy, *remedy.alternatives) for pod in each.victims]
             self._restraint.note_eviction(preemptor, self.handle.now, proposed)
         return remedy._replace(retry_after=STUCK_AFTER)

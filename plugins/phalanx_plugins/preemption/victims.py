@@ -53,11 +53,11 @@ class Choice(NamedTuple):
 
 
 class _Prey(NamedTuple):
+    ref: GroupRef
     members: list[Pod]
+    """As they were before the plan took any."""
     spare: int
-    """How many members it can lose and keep its quorum."""
-    cost: Cost | None
-    """Of taking it whole; None if a member's priority rules that out."""
+    """How many more members it can lose and keep its quorum."""
 
 
 def is_doomed(pod: Pod, handle: Handle) -> bool:
@@ -80,11 +80,14 @@ class Victims:
         self._now = handle.now
         self._spent = Spent()
         self._prey: dict[GroupRef, _Prey] = {}
+        self._taken: set[str] = set()
+        self._whole_costs: dict[GroupRef, Cost | None] = {}
 
     def fork(self) -> "Victims":
         """For working out one of several alternatives."""
         twin = copy(self)
         twin._spent, twin._prey = self._spent.copy(), self._prey.copy()
+        twin._taken, twin._whole_costs = self._taken.copy(), self._whole_costs.copy()
         return twin
 
     def lineup(self, node: NodeInfo) -> Lineup:
@@ -109,22 +112,23 @@ class Victims:
             (pod for pod in singles if not is_doomed(pod, self._handle)), lineup.budget_breakers
         )
         for ref in gangs:
-            cost = cost.plus(self._prey[ref].cost or Cost())
+            cost = cost.plus(self._whole_cost(ref) or Cost())
         return Choice(cost, node.name, singles, gangs)
 
     def whole(self, member: Pod) -> Choice:
         """The choice of taking this pod's gang, and nothing else."""
         prey = self._prey_of(member)
         gangs = [member.group] if prey and member.group else []
-        return Choice((prey and prey.cost) or Cost(), member.node_name, [], gangs)
+        return Choice((prey and self._whole_cost(prey.ref)) or Cost(), member.node_name, [], gangs)
 
     def take(self, choice: Choice) -> list[list[Pod]]:
         """Commits the plan to a choice. Returns its victims, in sets that go or stay together."""
-        sets = [[pod] for pod in choice.pods] + [self._prey[ref].members for ref in choice.gangs]
+        sets = [[pod] for pod in choice.pods] + [self._members_left(ref) for ref in choice.gangs]
         for pod in choice.pods:
-            if pod.group and (prey := self._prey_of(pod)):
-                members = [member for member in prey.members if member.uid != pod.uid]
-                self._prey[pod.group] = self._size_up(members, prey.spare - 1)
+            if prey := self._prey_of(pod):
+                self._taken.add(pod.uid)
+                self._prey[prey.ref] = prey._replace(spare=prey.spare - 1)
+                self._whole_costs.pop(prey.ref, None)
         fresh = (pod for pods in sets for pod in pods if not is_doomed(pod, self._handle))
         self._budgets.overdrawn_by(fresh, self._spent)
         return sets
@@ -151,9 +155,10 @@ class Victims:
             prey = self._prey_of(pod)
             lost[pod.group] += prey is not None
             is_essential = prey is not None and lost[pod.group] > prey.spare
-            if not (prey and is_essential and prey.cost is None):
+            cost = self._whole_cost(prey.ref) if prey and is_essential else Cost()
+            if cost is not None:
                 ranked.append((-pod.spec.priority, not is_essential, pod))
-            if prey and is_essential and prey.cost and prey.cost.broken_budgets:
+            if cost and cost.broken_budgets:
                 fatal.add(pod.uid)
         ranked.reverse()
         return [pod for _, _, pod in sorted(ranked, key=lambda entry: entry[:2])], fatal
@@ -166,7 +171,7 @@ class Victims:
         if gang.ref not in self._prey:
             members = self._working_members(gang)
             spare = 0 if gang.group.indivisible else len(members) + gang.succeeded - gang.group.min_member
-            self._prey[gang.ref] = self._size_up(members, spare)
+            self._prey[gang.ref] = _Prey(gang.ref, members, spare)
         return self._prey[gang.ref]
 
     def _working_members(self, gang: Gang) -> list[Pod]:
@@ -178,10 +183,15 @@ class Victims:
     def _is_working(self, pod: Pod) -> bool:
         return not pod.terminating and not self._handle.is_being_evicted(pod)
 
-    def _size_up(self, members: Sequence[Pod], spare: int) -> _Prey:
-        if not all(map(self._is_evictable, members)):
-            return _Prey(list(members), spare, None)
-        return _Prey(list(members), spare, self.cost_of(members))
+    def _members_left(self, ref: GroupRef) -> list[Pod]:
+        return [pod for pod in self._prey[ref].members if pod.uid not in self._taken]
+
+    def _whole_cost(self, ref: GroupRef) -> Cost | None:
+        """None if a member's priority rules out taking the gang whole."""
+        if ref not in self._whole_costs:
+            members = self._members_left(ref)
+            self._whole_costs[ref] = self.cost_of(members) if all(map(self._is_evictable, members)) else None
+        return self._whole_costs[ref]
 
     def _cost(self, pods: Iterable[Pod], breakers: set[str]) -> Cost:
         victims = list(pods)

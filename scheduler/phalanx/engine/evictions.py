@@ -1,6 +1,7 @@
 """Carries out nominations and evictions. The cycle never waits for either."""
 
 from collections.abc import Collection, Mapping
+from weakref import WeakKeyDictionary
 
 from phalanx.engine.binder import Binder
 from phalanx.engine.host import Host, Inbox
@@ -10,6 +11,9 @@ from phalanx.framework.ports import ApiError
 from phalanx.framework.shared import Shared
 from phalanx.framework.status import Status
 from phalanx.model import PODS, Pod
+
+# How long a gang keeps the rest of its room while its evictions fail.
+_PATIENCE = 30.0
 
 
 class Evictions:
@@ -22,6 +26,7 @@ class Evictions:
             binder,
         )
         self._evicted_for: dict[str, Unit] = {}
+        self._failing_since = WeakKeyDictionary[Unit, float]()
 
     def nominate(self, pods: Collection[Pod], nodes: Mapping[str, str]) -> None:
         """Replaces the nominations of these pods. Lower priorities lose theirs on the same nodes."""
@@ -31,8 +36,7 @@ class Evictions:
             for other in nominator.pods_on(nodes.get(pod.uid, "")):
                 unit = self._intake.unit_of.get(other.uid)
                 if other.priority < pod.priority and unit and pod.uid not in unit.pods:
-                    for member in unit.pods.values():
-                        nominator.delete(member)
+                    nominator.delete(other)
                     queue.activate(unit)
 
     def preempt(self, unit: Unit, preemptor: Pod, victims: Collection[Pod]) -> bool:
@@ -61,6 +65,7 @@ class Evictions:
     def pod_gone(self, pod: Pod) -> None:
         unit = self._end(pod)
         if unit is not None and not unit.victims:
+            self._failing_since.pop(unit, None)
             self._intake.queue.activate(unit)
 
     async def _evict(self, pod: Pod, reason: str, message: str, event: tuple[str, str]) -> None:
@@ -75,10 +80,14 @@ class Evictions:
         self._shared.on_error(error)
         unit = self._end(pod)
         if unit is not None and unit.pods and not unit.busy:
-            self.nominate(unit.pods.values(), {})
+            now, nominator = self._shared.now, self._shared.nominator
+            gives_up = unit.gang is None or now - self._failing_since.setdefault(unit, now) >= _PATIENCE
+            for member in unit.pods.values():
+                if gives_up or nominator.node_of(member) == pod.node_name:
+                    nominator.delete(member)
             status = Status.error(f"evicting {pod.key} failed: {error}")
             self._host.refused(unit.pods.values(), status, unit.gang)
-            self._intake.queue.back_off(unit, self._shared.now)
+            self._intake.queue.back_off(unit, now)
 
     def _end(self, pod: Pod) -> Unit | None:
         unit = self._evicted_for.pop(pod.uid, None)
