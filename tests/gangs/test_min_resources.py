@@ -1,6 +1,8 @@
 import pytest
 
+from phalanx.framework import CycleState
 from phalanx.testing import GPU, Harness, make_node, make_pod, make_pod_group, make_pods
+from phalanx_plugins.coscheduling.holds import Holds
 from tests.gangs.support import evicted, gang, member, running, set_phase, slots
 
 
@@ -107,3 +109,70 @@ def test_lower_priorities_are_not_room_in_a_profile_without_preemption():
     plugins = ["PrioritySort", "NodeResourcesFit", "Coscheduling", "DefaultBinder"]
     h = Harness([*slots(4), running("low", "n0"), *job("a", 4, priority=10)], plugins)
     assert h.run().keys() == {"low"}
+
+
+def blocked_by_a_hold():
+    h = Harness([*slots(4), *job("a", 4)])
+    h.run()
+    h.add(make_pod("pod", gpus=1))
+    assert h.advance(20).keys() == {"a-0"}
+    return h
+
+
+@pytest.mark.parametrize(
+    "spec", [None, {"minResources": {GPU: 3}}, {"minResources": None}, {"scheduleTimeoutSeconds": 10}]
+)
+def test_deleting_a_group_or_easing_its_spec_wakes_the_pods_that_it_held_back(spec):
+    h = blocked_by_a_hold()
+    if spec:
+        h.patch("PodGroup", "a", {"spec": spec})
+    else:
+        h.delete("PodGroup", "a")
+    assert "pod" in h.run()
+
+
+def calls_of(monkeypatch, name):
+    calls, method = [], getattr(Holds, name)
+    monkeypatch.setattr(Holds, name, lambda *args: calls.append(args) or method(*args))
+    return calls
+
+
+def test_a_status_write_wakes_nobody(monkeypatch):
+    h = blocked_by_a_hold()
+    tries = calls_of(monkeypatch, "against")
+    h.patch("PodGroup", "a", {"status": {"phase": "Running", "running": 1}})
+    h.run()
+    assert tries == []
+
+
+def test_unrelated_pods_do_not_have_the_holds_worked_out_again(monkeypatch):
+    h = Harness([*slots(20), *job("a", 2), *job("b", 2)])
+    h.run()
+    h.add(make_pod("pod-first", gpus=1))
+    h.run()
+    sums = calls_of(monkeypatch, "_sum")
+    h.add(*make_pods(10, gpus=1))
+    h.run()
+    assert (strangers(h), sums) == (11, [])
+
+
+def test_a_hold_follows_a_transaction_and_its_rollback():
+    h = blocked_by_a_hold()
+
+    def is_held_back():
+        return h.handle.run_pre_filters(CycleState(), h.pod("pod")) is not None
+
+    assert is_held_back()
+    with h.handle.transaction() as trial:
+        trial.remove(h.snapshot.pod(h.pod("a-0").uid))
+        assert not is_held_back()
+    assert is_held_back()
+
+
+@pytest.mark.parametrize(("gpus", "is_admitted"), [(2, True), (3, False)])
+def test_room_promised_to_a_preemptor_does_not_count_toward_min_resources(gpus, is_admitted):
+    h = Harness([*slots(4, 2), running("low", "n0"), make_pod("urgent", gpus=4, priority=10)])
+    h.run()
+    assert h.nominated_node("urgent") == "n0"
+    h.add(*job("a", gpus))
+    assert ("a-0" in h.run()) == is_admitted

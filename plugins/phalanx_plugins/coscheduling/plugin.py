@@ -1,5 +1,6 @@
 """Starts the pods of a PodGroup together or not at all."""
 
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Annotated
@@ -14,6 +15,7 @@ from phalanx.framework import (
     CycleState,
     Gang,
     GangPlugin,
+    Ints,
     Point,
     PreBindPlugin,
     PreFilterPlugin,
@@ -21,11 +23,9 @@ from phalanx.framework import (
     Status,
 )
 from phalanx.model import GROUP_KINDS, PODS, Amounts, Pod, PodGroup, start_record
-from phalanx_plugins.coscheduling.holds import Hold, Holds
+from phalanx_plugins.coscheduling.holds import Held, Hold, Holds
 
 _IS_CORDONED = attrgetter("unschedulable")
-
-_Held = list[tuple[Hold, Amounts]]
 
 
 class CoschedulingArgs(Args, frozen=True):
@@ -43,11 +43,12 @@ class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
             Change.NODE_TAINTS,
             Change.POD_REMOVED,
             Change.POD_RESIZED,
+            Change.GROUP_RESOURCES,
         }
     )
 
     def setup(self) -> None:
-        self._holds = Holds(self.handle.snapshot)
+        self._holds = Holds(self.handle.snapshot, self.timeout)
 
     def start(self) -> None:
         """Rebuilds the holds of gangs that an earlier process started."""
@@ -86,8 +87,7 @@ class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
         if not self._holds.by_group:
             return None
         holds = self._holds_against(pod)
-        held = {name for _, amounts in holds for name in amounts}
-        wanted = {name: amount for name, amount in pod.spec.requests.amounts.items() if name in held}
+        wanted = {name: amount for name, amount in pod.spec.requests.amounts.items() if name in holds.amounts}
         lacking = self._lacking(pod, wanted, holds) if wanted else []
         if not lacking:
             return None
@@ -131,33 +131,50 @@ class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
 
     def _hold(self, gang: Gang, group: PodGroup, pod: Pod, since: float) -> None:
         if group.min_resources:
-            self._holds.by_group[gang.ref] = Hold(
-                gang, group.uid, pod.priority, self._can_preempt(pod), since, since + self.timeout(group)
-            )
+            self._holds.add(Hold(gang, group.uid, pod.priority, self._can_preempt(pod), since))
 
-    def _holds_against(self, pod: Pod) -> _Held:
-        return list(self._holds.against(pod.group, pod.priority, self.handle.now))
+    def _holds_against(self, pod: Pod) -> Held:
+        return self._holds.against(pod.group, pod.priority, self.handle.now)
 
-    def _until_one_lapses(self, holds: _Held) -> float:
-        return min((hold.expiry - self.handle.now for hold, _ in holds), default=0.0)
+    def _until_one_lapses(self, holds: Held) -> float:
+        return holds.expiry - self.handle.now if holds.expiry < math.inf else 0.0
 
     def _can_preempt(self, pod: Pod) -> bool:
         return pod.spec.preemption_policy != "Never" and bool(self.handle.plugins(Point.POST_FILTER))
 
-    def _lacking(self, pod: Pod, wanted: Amounts, holds: _Held) -> list[str]:
+    def _lacking(self, pod: Pod, wanted: Amounts, holds: Held) -> list[str]:
         snapshot = self.handle.snapshot
         nodes = snapshot.nodes.without(snapshot.nodes.where(_IS_CORDONED, bool))
         # What lower priorities use counts as room, provided that whoever comes last can take it.
-        can_preempt = self._can_preempt(pod) and all(hold.can_preempt for hold, _ in holds)
+        can_preempt = self._can_preempt(pod) and holds.can_preempt
+        promised = self._promised(pod, holds)
         lacking = []
         for resource, amount in wanted.items():
-            free = nodes.free(resource)
+            free = snapshot.nodes.free(resource)
             if can_preempt:
-                free = free + snapshot.requested_below(pod.priority, resource)[nodes.rows]
-            held = sum(amounts.get(resource, 0) for _, amounts in holds)
-            if sum(free.clip(0).tolist()) - held < amount:
+                free = free + snapshot.requested_below(pod.priority, resource)
+            for row, nominee in promised:
+                free[row] = max(free.item(row) - nominee.held.amounts.get(resource, 0), 0)
+            if _total(free[nodes.rows].clip(0)) - holds.amounts.get(resource, 0) < amount:
                 lacking.append(resource)
         return sorted(lacking)
 
+    def _promised(self, pod: Pod, holds: Held) -> list[tuple[int, Pod]]:
+        """The nominated pods that this one must leave room for and no hold covers, with their nodes' rows."""
+        return [
+            (node.row, nominee)
+            for name, nominees in self.handle.nominator.by_node.items()
+            if (node := self.handle.snapshot.node(name))
+            for nominee in nominees.values()
+            if nominee.priority >= pod.priority
+            and nominee.uid != pod.uid
+            and not (nominee.group and (nominee.group == pod.group or nominee.group in holds.groups))
+        ]
+
     def timeout(self, group: PodGroup) -> float:
         return group.timeout or self.args.permit_waiting_time_seconds
+
+
+def _total(amounts: Ints) -> int:
+    """Adds the two halves of each number apart, since the sum may not fit in 64 bits."""
+    return (int((amounts >> 32).sum()) << 32) + int((amounts & 0xFFFFFFFF).sum())

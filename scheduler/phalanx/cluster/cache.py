@@ -3,12 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from phalanx.cluster.changes import Change, Wake, node_changes, placed_pod_changes, removal_of
+from phalanx.cluster.changes import Change, Wake, group_changes, node_changes, placed_pod_changes, removal_of
 from phalanx.cluster.gangs import Gang
 from phalanx.cluster.snapshot import Snapshot
 from phalanx.cluster.store import Store
 from phalanx.model import GROUP_KINDS, NODES, PODS, AnyKind, GroupRef, Kind, Node, Pod, PodGroup
 from phalanx.model.kinds import T
+
+
+class _SnapshotOfGangs(Snapshot):
+    """Tells gangs when their members take or give up room, which in a transaction no event does."""
+
+    def __init__(self, gangs: dict[GroupRef, Gang]) -> None:
+        super().__init__()
+        self._gangs = gangs
+
+    def _charge(self, pod: Pod, sign: int) -> None:
+        super()._charge(pod, sign)
+        if pod.group and (gang := self._gangs.get(pod.group)) and gang.watchers:
+            gang.tell_watchers()
 
 
 class Cache:
@@ -21,10 +34,10 @@ class Cache:
 
     def __init__(self, on_error: Callable[[Exception], None]) -> None:
         self._on_error = on_error
-        self.snapshot = Snapshot()
         self.stores: dict[AnyKind, Store[Any]] = {}
         self.takes_new_kinds = True
         self.gangs: dict[GroupRef, Gang] = {}
+        self.snapshot: Snapshot = _SnapshotOfGangs(self.gangs)
         self.assumed: set[str] = set()
         self.evicting: set[str] = set()
         """The pods that this scheduler has begun to evict, until they are gone."""
@@ -111,6 +124,8 @@ class Cache:
             gang = self._gang(group.ref)
             gang.set_group(new)
             self._gang_changed(gang)
+        if old is not None and (changes := group_changes(old, new)):
+            self.on_change(changes)
 
     def _gang(self, ref: GroupRef) -> Gang:
         if ref not in self.gangs:

@@ -1,9 +1,10 @@
 """The kinds of cluster change that can give a refused pod another chance."""
 
 from enum import StrEnum
+from operator import attrgetter
 from typing import NamedTuple
 
-from phalanx.model import AnyKind, Node, Pod
+from phalanx.model import AnyKind, Node, Pod, PodGroup
 
 
 class Change(StrEnum):
@@ -21,6 +22,8 @@ class Change(StrEnum):
     POD_RESIZED = "AssignedPodResize"
     POD_LABELS = "AssignedPodUpdateLabel"
     """A placed pod's labels changed, or it began to terminate."""
+    GROUP_RESOURCES = "PodGroupUpdateResources"
+    """A PodGroup with `minResources` was deleted, or its spec changed."""
 
 
 class Freed(NamedTuple):
@@ -33,6 +36,7 @@ Wake = Change | Freed | AnyKind
 """A kind stands for any change to an object of that kind."""
 
 NODE_CHANGES = frozenset(change for change in Change if change.name.startswith("NODE"))
+_GROUP_TERMS = attrgetter("uid", "min_member", "min_resources", "timeout")
 
 
 def removal_of(pod: Pod) -> list[Wake]:
@@ -47,6 +51,11 @@ def node_changes(old: Node, new: Node) -> list[Wake]:
         Change.NODE_OTHER: old.annotations != new.annotations or old.images != new.images,
     }
     return [change for change, differed in differs.items() if differed]
+
+
+def group_changes(old: PodGroup, new: PodGroup | None) -> list[Wake]:
+    is_same = new is not None and _GROUP_TERMS(old) == _GROUP_TERMS(new)
+    return [Change.GROUP_RESOURCES] if old.min_resources and not is_same else []
 
 
 def placed_pod_changes(old: Pod, new: Pod) -> list[Wake]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
 
 from phalanx.cluster.table import count_down
@@ -32,6 +33,8 @@ class Gang:
         self.counts: Counter[Stage] = Counter()
         self.schedulers: Counter[str] = Counter()
         """How many members name each scheduler."""
+        self.watchers: list[Callable[[Gang], None]] = []
+        """Told of every change, also when a trial places a member or takes one off. They only take note."""
         self._controllers: dict[Stage, Counter[str]] = {Stage.UNBOUND: Counter(), Stage.SUCCEEDED: Counter()}
         self._another_run: bool | None = None
         self._reset()
@@ -126,6 +129,10 @@ class Gang:
         self.reused = True
         self._note_progress()
 
+    def tell_watchers(self) -> None:
+        for watcher in tuple(self.watchers):
+            watcher(self)
+
     def _count(self, pod: Pod, stage: Stage) -> None:
         self.members[pod.uid], self.stages[pod.uid] = pod, stage
         self.counts[stage] += 1
@@ -153,6 +160,7 @@ class Gang:
             self.whole = False
         elif self.group is not None and self.started >= self.group.min_member:
             self.whole = True
+        self.tell_watchers()
 
     def _forget_earlier_runs(self, witnesses: list[Pod]) -> None:
         """A start is recorded only when no member counts as started, so what succeeded before it is past."""
