@@ -114,7 +114,7 @@ def _memory(scale: float) -> Figures:
     gc.callbacks.append(time_pause)
     rig = Rig(nodes, running(0))
     # Every pod is replaced, so that none of them is among what was frozen at the start.
-    old, new = iter([pod.key for pod in rig.shared.cache.pods]), running(1)
+    old, new = iter(dict.fromkeys(pod.key for pod in rig.shared.cache.pods)), running(1)
     while batch := decoded(islice(new, 1000)):
         for key in islice(old, len(batch)):
             rig.engine.delete(PODS, key)

@@ -1,9 +1,10 @@
 """The engine with nothing behind it: every write succeeds at once, and nothing is decoded while timing."""
 
 import time
-from collections.abc import Collection, Coroutine, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from random import Random
 from typing import Any
 
@@ -26,15 +27,17 @@ Decoded = list[tuple[AnyKind, Object]]
 
 
 def decoded(manifests: Iterable[Manifest]) -> Decoded:
-    objects = []
+    return list(_decoding(manifests))
+
+
+def _decoding(manifests: Iterable[Manifest]) -> Iterator[tuple[AnyKind, Object]]:
     for manifest in manifests:
         serial, kind = next(_serials), _KINDS[manifest["kind"]]
         manifest["metadata"] |= {
             "uid": f"{serial:08x}-0000-4000-8000-{serial:012x}",
             "resourceVersion": str(serial),
         }
-        objects.append((kind, kind.decode(msgspec.json.encode(manifest))))
-    return objects
+        yield kind, kind.decode(msgspec.json.encode(manifest))
 
 
 class _Client(RecordingClient):
@@ -57,8 +60,11 @@ class Rig:
         self.client = _Client(lambda: self.now, lambda address, manifest: None)
         self.shared = Shared(self.client, RecordedEvents(), Random(0), self._fail)
         self.engine = Engine(default_config().profiles, self.shared, self)
-        self.take(decoded([*map(make_cluster_node, range(nodes))]))
-        self.take(decoded(running))
+        listed: defaultdict[AnyKind, dict[str, Object]] = defaultdict(dict)
+        for kind, each in _decoding(chain(map(make_cluster_node, range(nodes)), running)):
+            listed[kind][each.key] = each
+        for kind in list(listed):
+            self.engine.replace(kind, listed.pop(kind))
         self.engine.start()
         self.settle()
         freeze_survivors()

@@ -33,16 +33,17 @@ class Replica:
         self.start()
 
     def start(self):
+        self.expected_exit = None
         arguments = ("--kubeconfig", str(self.proxy.kubeconfig))
         self.process = self._sandbox.start_phalanx(*arguments, config=_CONFIG, leader_elect=True, wait=False)
 
     def keep_alive(self):
         """As a Deployment would. Losing the Lease is the only reason to exit unasked."""
         code = self.process.exit_code
+        log = self.process.log()
+        assert "an error was contained" not in log, log[-4000:]
         if code is not None:
-            log = self.process.log()
-            assert code <= 0 or "no longer the leader" in log, log[-4000:]
-            assert "an error was contained" not in log, log[-4000:]
+            assert code == self.expected_exit or "no longer the leader" in log, log[-4000:]
             self.start()
 
 

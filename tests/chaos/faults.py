@@ -20,13 +20,14 @@ _FOR_GOOD = float("inf")
 
 
 def kill(cluster, leader, resume, random):
-    leader.process.kill()
+    leader.expected_exit = leader.process.kill()
     resume()
 
 
 def clean_stop(cluster, leader, resume, random):
     leader.process.send_signal(signal.SIGTERM)
     resume()
+    leader.expected_exit = 0
     assert leader.process.wait(60) == 0
 
 

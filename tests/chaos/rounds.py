@@ -19,7 +19,8 @@ async def _pass(request, forward):
 
 def play(cluster, fault, name, random):
     api, leader = cluster.api, cluster.leader()
-    size, before = random.randint(40, 110), len(leader.proxy.arrivals(BIND))
+    # Large enough that some binds are still unsent while the proxy holds all that can be in flight.
+    size, before = random.randint(100, 140), len(leader.proxy.arrivals(BIND))
     let_through, resumed = random.randint(1, 30), threading.Event()
     leader.proxy.on(BIND, _pass, let_through)
     leader.proxy.on(BIND, hold_until(resumed), float("inf"))

@@ -122,7 +122,7 @@ def test_a_reused_node_name_is_a_new_node():
 
 def test_a_new_listing_drops_the_pods_that_it_does_not_name():
     harness = Harness([make_node("n"), make_pod("kept", node="n"), make_pod("lost", node="n")])
-    harness.engine.keep_only(PODS, {"default/kept"})
+    harness.engine.replace(PODS, {"default/kept": harness.pod("kept")})
     assert [pod.name for pod in harness.node("n").pods.values()] == ["kept"]
 
 

@@ -33,8 +33,9 @@ class Mirror:
     def delete(self, kind, key):
         self.store.delete(key)
 
-    def keep_only(self, kind, keys):
-        self.store.keep_only(keys)
+    def replace(self, kind, listed):
+        self.store.put_all(listed.values())
+        self.store.keep_only(listed)
 
     def _changed(self, old, new):
         if (new or old).namespace == "default":

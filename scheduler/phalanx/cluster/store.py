@@ -1,6 +1,6 @@
 """The objects of one kind, as its informer last reported them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Generic
 
 from phalanx.model import object_key
@@ -40,6 +40,10 @@ class Store(Generic[T]):
             old = None
         self._objects[key] = new
         self._notify(old, new)
+
+    def put_all(self, objects: Iterable[T]) -> None:
+        for each in objects:
+            self.put(each)
 
     def delete(self, key: str) -> None:
         old = self._objects.pop(key, None)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 
 from phalanx.cluster.transaction import Transaction
 from phalanx.engine.attempts import Attempt, Clearance, Phase
@@ -30,6 +31,8 @@ class Binder:
         self._unsent: deque[tuple[Attempt, Placement]] = deque()
         self._sent: set[Placement] = set()
         self._unanswered = 0
+        self.is_congested: Callable[[], bool] = lambda: False
+        """Whether binds in general are held up, rather than a few of them. More would only go stale."""
         self._window: dict[Placement, float] = {}
 
     def begin(self, attempt: Attempt) -> None:
@@ -44,7 +47,10 @@ class Binder:
     def has_room(self, now: float) -> bool:
         window = self._window
         while len(window) >= WINDOW and window[oldest := next(iter(window))] <= now:
-            del window[oldest]
+            if self.is_congested():
+                window[oldest] = now + _PATIENCE
+            else:
+                del window[oldest]
         return len(window) < WINDOW
 
     @property

@@ -43,7 +43,7 @@ class Cycle:
     def run(self, unit: Unit) -> Iterator[None]:
         """Yields between the members of a gang; the cluster stands still all the same."""
         wait, pods = Wait(), unit.pods
-        unit.effort = 0
+        unit.effort = self.shared.work = 0
         try:
             if unit.gang is not None:
                 yield from self._try_gang(unit, unit.gang, wait)
@@ -51,6 +51,7 @@ class Cycle:
                 self._try_alone(unit, next(iter(pods.values())), wait)
         except Exception as error:
             self.refusals.blame(unit, pods.values(), error)
+        unit.effort += self.shared.work
         if unit.busy or not pods or unit.place is not Place.OUT:
             return
         if unit.must_back_off:

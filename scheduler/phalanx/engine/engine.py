@@ -1,7 +1,8 @@
 """The scheduler without its I/O: told of changes and of the time, it decides."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 
 from phalanx.cluster.changes import Wake, removal_of
 from phalanx.engine.binder import Binder
@@ -17,6 +18,7 @@ from phalanx.framework.shared import Shared
 from phalanx.model import AnyKind, Object, Pod
 
 _DONE = object()
+_PUT_AT_ONCE = 200
 
 
 class Engine:
@@ -64,9 +66,14 @@ class Engine:
     def delete(self, kind: AnyKind, key: str) -> None:
         self.inbox.post(self.shared.cache.stores[kind].delete, key)
 
-    def keep_only(self, kind: AnyKind, keys: Collection[str]) -> None:
-        """Follows the `put`s of a whole listing."""
-        self.inbox.post(self.shared.cache.stores[kind].keep_only, keys)
+    def replace(self, kind: AnyKind, listed: Mapping[str, Object]) -> None:
+        """Takes a whole listing, by key. What it does not name was deleted while nobody watched."""
+        store = self.shared.cache.stores[kind]
+        # A long list, or an entry for each object, would lengthen the garbage collector's pauses.
+        objects = iter(listed.values())
+        for _ in range(0, len(listed), _PUT_AT_ONCE):
+            self.inbox.post(store.put_all, islice(objects, _PUT_AT_ONCE))
+        self.inbox.post(store.keep_only, listed)
 
     def start(self) -> None:
         """Call it once every kind has been listed. Until then nothing is placed."""

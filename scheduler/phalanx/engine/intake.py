@@ -124,7 +124,8 @@ class Intake:
     def _rerank(self, unit: Unit) -> None:
         """A gang's rank can change while it waits, as when one of its running members is lost."""
         frameworks = self._shared.frameworks
-        members = [unit.leader] if unit.leader.uid in unit.pods else list(unit.pods.values())
+        # Members tend to be deleted oldest first, so of equals the newest leads.
+        members = [unit.leader] if unit.leader.uid in unit.pods else list(reversed(unit.pods.values()))
         try:
             ranks = [frameworks[pod.spec.scheduler_name].sort_key(pod) for pod in members]
         except PluginError as error:

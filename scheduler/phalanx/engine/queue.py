@@ -22,6 +22,8 @@ _RETRY_BURST = 10_000
 # A unit whose victims are leaving is woken by each of them, seldom to any purpose, and costs more to try.
 # It gets only the top of the allowance.
 _PREEMPTOR_SURCHARGE = 8
+# Units whose tries cost more than this take turns, at the same rate, however short their backoff.
+_COSTLY = 200
 
 
 class Queue:
@@ -31,6 +33,7 @@ class Queue:
         self._active: list[tuple[tuple[float, ...], int, Unit]] = []
         self._timers: list[tuple[float, int, Unit]] = []
         self._timers_to_compact = 1024
+        self._next_turn = 0.0
         self._parked: dict[Wakes, dict[Unit, None]] = {}
         self.arrivals: Counter[tuple[Place, str]] = Counter()
         """How many pods have come into each part of the queue, by what brought them there."""
@@ -124,7 +127,8 @@ class Queue:
             cost, needed, floor = unit.effort * _PREEMPTOR_SURCHARGE, _RETRY_BURST * 0.9, _RETRY_BURST / 2
         else:
             is_holding_room = unit.gang is not None and unit.gang.is_incomplete
-            cost, needed, floor = unit.effort, -math.inf if is_holding_room else 0, -_RETRY_BURST
+            needed = unit.effort if unit.effort > _COSTLY else -math.inf if is_holding_room else 0
+            cost, floor = unit.effort, -_RETRY_BURST
         if self._allowance <= needed:
             return False
         self._allowance = max(self._allowance - cost, floor)
@@ -132,6 +136,9 @@ class Queue:
 
     def _note_failure(self, unit: Unit, now: float) -> None:
         unit.backoff_ends = now + min(self._initial_backoff * 2 ** min(unit.failures, 32), self._max_backoff)
+        if unit.effort > _COSTLY:
+            self._next_turn = min(max(self._next_turn, now) + unit.effort / _RETRY_RATE, now + PARKED_AT_MOST)
+            unit.backoff_ends = max(unit.backoff_ends, self._next_turn)
         unit.failures += unit.effort > 0
         unit.must_back_off = False
 

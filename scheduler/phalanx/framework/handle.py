@@ -84,6 +84,7 @@ class Handle:
 
     def find_node(self, state: CycleState, pod: Pod) -> NodeInfo | None:
         """Runs PreFilter to Score on an empty state, as a cycle would."""
+        self._shared.work += 1
         return self._framework.choose(state, pod)
 
     def diagnose(self, state: CycleState, pod: Pod) -> Diagnosis:
@@ -113,6 +114,7 @@ class Handle:
         return self._framework.filtering.batches(state, nodes)
 
     def dry_run(self, state: CycleState, pod: Pod, nodes: Nodes) -> DryRun:
+        self._shared.work += 2 + len(nodes) // 64
         return self._framework.filtering.dry_run(state, pod, nodes)
 
     def run_add_pod(self, state: CycleState, pod: Pod, added: Pod, node: NodeInfo) -> None:

@@ -26,6 +26,8 @@ class Shared:
     parallelism: int = 16
     now: float = 0.0
     """Seconds since the epoch, as last passed to the engine."""
+    work: int = 0
+    """What PostFilter plugins have cost in this cycle, in about the time of one placement."""
     frameworks: dict[str, "Framework"] = field(default_factory=dict)
     """By scheduler name."""
     advice: dict[str, Advice] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
+import structlog
 
 from phalanx.framework import ApiError, ClientConfig
 from phalanx.framework.ports import Manifest
@@ -17,6 +18,10 @@ from phalanx.kube.paths import path_of
 from phalanx.model import PODS, AnyKind, Pod
 
 _EVICTION_TRIES = 8
+# About a minute.
+_DENIED_TRIES = 20
+
+log = structlog.get_logger()
 
 _decode = msgspec.json.Decoder(Manifest).decode
 
@@ -30,6 +35,7 @@ class Client:
     def __init__(self, connection: Connection, lanes: Lanes) -> None:
         self._connection, self._lanes = connection, lanes
         self._request = connection.request
+        self.binds_paused = 0
         self.config: ClientConfig = connection.credentials.config
 
     async def bind(self, pod: Pod, node_name: str, annotations: Mapping[str, str]) -> None:
@@ -53,10 +59,14 @@ class Client:
                         raise
                     return
             except ApiError as error:
-                if not _may_pass_later(error):
-                    raise
                 backoff = backoff or Backoff(0.1, 5)
-                await asyncio.sleep(backoff.after(error))
+                # While the permission is missing nobody else can use the room, and a gang must not lose it.
+                if annotations and _is_denied(error) and backoff.failures < _DENIED_TRIES:
+                    if not backoff.failures:
+                        log.warning("a bind is not permitted; trying again", error=str(error))
+                elif not _may_pass_later(error):
+                    raise
+                await self._pause_bind(backoff.after(error))
 
     async def evict(self, pod: Pod, reason: str, message: str) -> None:
         condition = {"type": "DisruptionTarget", "status": "True", "reason": reason, "message": message}
@@ -99,6 +109,13 @@ class Client:
     async def delete(self, kind: AnyKind, name: str, namespace: str = "") -> None:
         await self._request("DELETE", path_of(kind, namespace, name))
 
+    async def _pause_bind(self, seconds: float) -> None:
+        self.binds_paused += 1
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self.binds_paused -= 1
+
     async def _current(self, pod: Pod) -> Manifest | None:
         try:
             current = await self.get(PODS, pod.name, pod.namespace)
@@ -127,3 +144,8 @@ class Client:
 def _may_pass_later(error: ApiError) -> bool:
     # Admission comes before storage, so a webhook's failure is a definite no although it is a 500.
     return error.transient and "webhook" not in str(error)
+
+
+def _is_denied(error: ApiError) -> bool:
+    """By RBAC, as opposed to admission, which answers for one pod."""
+    return error.status == 403 and "cannot create resource" in str(error)

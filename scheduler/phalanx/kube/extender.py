@@ -66,6 +66,7 @@ class HttpExtender:
     def __init__(self, settings: config.Extender, client: ApiClient, cache: Cache) -> None:
         self._settings, self._client = settings, client
         self.name = re.sub(r"[^/]*@", "", settings.url_prefix, count=1)
+        self.may_bind: Callable[[], bool] = lambda: True
         self.ignorable = settings.ignorable
         self.filters, self.prioritizes = bool(settings.filter_verb), bool(settings.prioritize_verb)
         self.preempts, self.binds = bool(settings.preempt_verb), bool(settings.bind_verb)
@@ -141,6 +142,8 @@ class HttpExtender:
         return await self._call(self._settings.preempt_verb, question | {field: proposed}, read)
 
     async def bind(self, pod: Pod, node_name: str) -> None:
+        if not self.may_bind():
+            raise ExtenderError(f"extender {self.name} was not asked: the Lease was not renewed in time")
         question = {"PodName": pod.name, "PodNamespace": pod.namespace, "PodUID": pod.uid, "Node": node_name}
         await self._call(self._settings.bind_verb, question, _reply)
 

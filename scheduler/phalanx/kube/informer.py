@@ -1,9 +1,10 @@
 """Lists one kind, then follows it."""
 
 import asyncio
+import math
 import random
 import time
-from collections.abc import AsyncGenerator, Collection, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Protocol
 
@@ -19,7 +20,7 @@ from phalanx.model import AnyKind, Object, Wire, object_key
 _PAGE_SIZE = 1000
 _DECODED_A_TURN = 250
 _LOOK_FOR_ABSENT_KIND_EVERY = 5.0
-# The server sends a bookmark every minute, so a watch that is silent for longer has stalled.
+# A stalled watch looks like a quiet one, since not every server sends bookmarks. Either is opened again.
 _SILENCE = 75.0
 _GONE = 410
 
@@ -31,7 +32,7 @@ class Sink(Protocol):
 
     def delete(self, kind: AnyKind, key: str) -> None: ...
 
-    def keep_only(self, kind: AnyKind, keys: Collection[str]) -> None: ...
+    def replace(self, kind: AnyKind, listed: Mapping[str, Object]) -> None: ...
 
 
 class _Identity(Wire, frozen=True):
@@ -102,22 +103,28 @@ class Informer:
         self._connection, self._sink = connection, sink
         self._backoff = Backoff(0.8, 30)
         self._is_absent = False
+        self._opened_at = math.inf
         self._log = log.bind(kind=f"{kind.plural} ({kind.api_version})")
 
     async def run(self) -> None:
         while True:
+            self._opened_at = math.inf
             try:
                 if not self.version:
                     await self._list()
                 await self._watch()
             except ApiError as error:
-                await self._recover(error)
+                # A watch that had been open for long ends in no fault worth a pause or a warning.
+                if not error.status and time.monotonic() >= self._opened_at + _SILENCE * 0.9:
+                    self._backoff.failures = 0
+                else:
+                    await self._recover(error)
             except ValueError as error:
                 await self._recover(ApiError(0, f"unreadable answer: {error}"))
             self.restarts += not self._is_absent
 
     async def _list(self) -> None:
-        listed = []
+        listed = {}
         async with aclosing(pages(self._connection, path_of(self.kind))) as listing:
             async for page in listing:
                 self.heard_at = time.monotonic()
@@ -125,14 +132,12 @@ class Informer:
                     if not index % _DECODED_A_TURN:
                         await asyncio.sleep(0)
                     if (decoded := self._decode(raw)) is not None:
-                        listed.append(decoded)
+                        listed[decoded.key] = decoded
         self._publish(listed)
         self.version, self._is_absent = page.metadata.resource_version, False
 
-    def _publish(self, listed: list[Object]) -> None:
-        for each in listed:
-            self._sink.put(self.kind, each)
-        self._sink.keep_only(self.kind, {each.key for each in listed})
+    def _publish(self, listed: Mapping[str, Object]) -> None:
+        self._sink.replace(self.kind, listed)
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -147,6 +152,7 @@ class Informer:
         async with aclosing(self._connection.lines(path_of(self.kind), query, _SILENCE)) as stream:
             async for lines in stream:
                 self.heard_at = time.monotonic()
+                self._opened_at = min(self._opened_at, self.heard_at)
                 self._take(lines)
                 if self.heard_at > began + seconds + _SILENCE:
                     break
@@ -188,7 +194,7 @@ class Informer:
             if not self._is_absent:
                 report = self._log.warning if error.status == 403 else self._log.info
                 report("not available, so taken as empty until it is", error=str(error))
-                self._publish([])
+                self._publish({})
             self.version, self._is_absent, self.heard_at = "", True, time.monotonic()
             await asyncio.sleep(_LOOK_FOR_ABSENT_KIND_EVERY)
             return

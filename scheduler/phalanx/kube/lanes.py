@@ -54,6 +54,10 @@ class Lanes:
         return self._urgent >= _BUSY or self.has_backlog()
 
     @property
+    def has_urgent(self) -> bool:
+        return self._urgent > 0
+
+    @property
     def is_empty(self) -> bool:
         return not (self._urgent or self._workers or any(self._deferred.values()))
 

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -54,4 +54,12 @@ def run_controller(
     settings.process.ultimate_exiting_timeout = None
     settings.persistence.finalizer = "phalanx.scheduling/never-added"
     settings.watching.server_timeout = 600
-    kopf.run(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)
+    # The default identity looks up the user, whom an image need not name.
+    kopf.run(
+        identity=cast(Any, "phalanx"),
+        registry=registry,
+        settings=settings,
+        standalone=True,
+        clusterwide=True,
+        stop_flag=stop,
+    )

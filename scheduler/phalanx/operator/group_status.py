@@ -1,8 +1,9 @@
 """Keeps the status and Events of the PodGroups whose pods name this scheduler."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import msgspec
 import structlog
@@ -31,7 +32,8 @@ class _Kept:
     uid: str
     is_whole: bool
     seen: GroupStatus
-    written: tuple[GroupStatus, ...] = ()
+    written: set[GroupStatus] = field(default_factory=set)
+    """What has been sent since the watch last showed a write of ours, and that write."""
     overwrites: int = 0
     is_due: bool = False
     refusal: Status | None = None
@@ -43,6 +45,9 @@ class GroupStatusKeeper:
         self._shared, self._lanes = shared, lanes
         self._loop = asyncio.get_running_loop()
         self._kept: dict[GroupRef, _Kept] = {}
+        # Noted on a standby too, for groups whose pods go while nobody leads.
+        self._had_our_pods: WeakKeyDictionary[Gang, str] = WeakKeyDictionary()
+        shared.cache.on_gang_change.append(self._note_members)
 
     def start(self) -> None:
         self._shared.cache.on_gang_change.append(self._changed)
@@ -69,6 +74,10 @@ class GroupStatusKeeper:
 
         self._lanes.later(Lane.STATUS, (ref, "first"), write)
 
+    def _note_members(self, gang: Gang) -> None:
+        if gang.members and gang.group is not None:
+            self._had_our_pods[gang] = gang.group.uid if self._is_ours(gang, gang.group) else ""
+
     def _changed(self, gang: Gang) -> None:
         group, kept = gang.group, self._kept.get(gang.ref)
         if group is None:
@@ -91,6 +100,8 @@ class GroupStatusKeeper:
         names = self._shared.frameworks
         if gang.members:
             return any(gang.schedulers[name] for name in names)
+        if self._had_our_pods.get(gang) == group.uid:
+            return True
         # Kubeflow's training-operator creates no pods until the group has left Pending.
         return (
             group.ref.dialect is Dialect.VOLCANO
@@ -99,7 +110,10 @@ class GroupStatusKeeper:
         )
 
     def _note_writer(self, group: PodGroup, kept: _Kept) -> None:
-        if kept.written and group.status not in kept.written:
+        if group.status in kept.written:
+            # Each write names the version that it replaces, so no other that was sent can land now.
+            kept.written = {group.status}
+        elif kept.written:
             kept.overwrites += 1
             if kept.overwrites == _OVERWRITES_TOLERATED + 1:
                 log.warning("another controller keeps this status; leaving it to that", group=str(group.ref))
@@ -122,7 +136,7 @@ class GroupStatusKeeper:
             return
         wanted = status_of(gang, group, self._shared.now)
         if wanted != group.status:
-            kept.written = (*kept.written[-3:], wanted)
+            kept.written.add(wanted)
             await self._patch(group, wanted)
 
     async def _patch(self, group: PodGroup, status: GroupStatus) -> None:

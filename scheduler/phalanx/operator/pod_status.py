@@ -53,6 +53,9 @@ class PodStatus:
         self._shared = engine.shared
         self._loop = asyncio.get_running_loop()
         self._wanted: dict[str, _Report] = {}
+        self._outdated: set[str] = set()
+        """The pods that have been written to since the watch last showed them."""
+        self._shared.cache.pods.on_change(lambda old, new: self._outdated.discard(old.uid) if old else None)
 
     def refused(self, pods: Collection[Pod], status: Status) -> None:
         condition = Condition("PodScheduled", "False", status.reason, status.message[:_MAX_MESSAGE])
@@ -62,7 +65,7 @@ class PodStatus:
                 _Report(pod, condition, self._shared.nominator.node_of(pod)),
                 self._wanted.get(pod.uid),
             )
-            if earlier is None and report.is_shown_by(pod):
+            if earlier is None and self._is_shown(report, pod):
                 continue
             self._wanted[pod.uid] = report
             if earlier and (earlier.condition.reason, earlier.nominated_node) == (
@@ -77,6 +80,9 @@ class PodStatus:
             )
             self._write_after(max(settling, _REWORDED_AT_MOST_EVERY if is_rewording else 0), pod.uid)
 
+    def _is_shown(self, report: _Report, pod: Pod) -> bool:
+        return pod.uid not in self._outdated and report.is_shown_by(pod)
+
     def _write_after(self, seconds: float, uid: str) -> None:
         if seconds:
             self._loop.call_later(seconds, self._write_after, 0, uid)
@@ -86,7 +92,7 @@ class PodStatus:
     async def _write(self, uid: str) -> None:
         report = self._wanted.pop(uid, None)
         pod = self._shared.cache.latest(report.pod) if report else None
-        if report is None or pod is None or report.is_shown_by(pod):
+        if report is None or pod is None or self._is_shown(report, pod):
             return
         if not self._engine.intake.is_waiting(pod) or uid in self._engine.binder.in_flight:
             return
@@ -105,6 +111,7 @@ class PodStatus:
             "metadata": {"resourceVersion": pod.resource_version},
             "status": {"conditions": [condition], "nominatedNodeName": report.nominated_node or None},
         }
+        self._outdated.add(uid)
         try:
             await self._request(
                 "PATCH", path_of(PODS, pod.namespace, pod.name, "status"), patch, content_type=STRATEGIC_PATCH

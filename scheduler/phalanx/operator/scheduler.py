@@ -12,6 +12,7 @@ from typing import Any
 import structlog
 
 from phalanx.config import Config
+from phalanx.engine.binder import WINDOW
 from phalanx.engine.engine import Engine
 from phalanx.framework.shared import Shared
 from phalanx.kube.client import Client
@@ -20,7 +21,7 @@ from phalanx.kube.credentials import Credentials
 from phalanx.kube.events import Events
 from phalanx.kube.extender import HttpExtender
 from phalanx.kube.informer import Informer
-from phalanx.kube.lanes import Lanes
+from phalanx.kube.lanes import Lane, Lanes
 from phalanx.kube.lease import Elector
 from phalanx.model import PODS
 from phalanx.operator.driver import Driver
@@ -72,8 +73,9 @@ class Scheduler:
         self._lanes = lanes = Lanes(config.client_connection.qps, config.client_connection.burst)
         self._driver, self._metrics = Driver(), Metrics()
         lanes.has_backlog = lambda: self._driver.is_behind
+        client = Client(connection, lanes)
         shared = Shared(
-            Client(connection, lanes),
+            client,
             Events(connection, lanes),
             Random(),
             log_error,
@@ -82,12 +84,14 @@ class Scheduler:
         for settings in config.extenders:
             extender = HttpExtender(settings, shared.client, shared.cache)
             stack.push_async_callback(extender.close)
+            extender.may_bind = lambda: time.monotonic() < connection.write_deadline
             shared.extenders = (*shared.extenders, extender)
         self._reporting = Reporting(self._driver, self._metrics)
         self._engine = engine = Engine(
             config.profiles, shared, self._reporting, config.initial_backoff, config.max_backoff
         )
         self._driver.engine = engine
+        engine.binder.is_congested = lambda: lanes.depth(Lane.BIND) > 0 or client.binds_paused >= WINDOW // 2
         self._reporting.attach(engine, connection, lanes)
         self._informers = [Informer(connection, kind, engine) for kind in engine.kinds]
         self._metrics.registry.register(
@@ -130,7 +134,7 @@ class Scheduler:
         """A gang that has begun to bind is finished, so that stopping never leaves one in part."""
         self._is_ready, self._engine.takes_work = False, False
         end = time.monotonic() + _FINISH_BINDS_WITHIN
-        await _until(lambda: self._engine.is_settled, _FINISH_BINDS_WITHIN)
+        await _until(lambda: self._engine.is_settled and not self._lanes.has_urgent, _FINISH_BINDS_WITHIN)
         await _until(lambda: self._lanes.is_empty, _FLUSH_WITHIN)
         # A gang may have left Permit or PreBind meanwhile.
         await _until(lambda: self._engine.is_settled, end - time.monotonic())
