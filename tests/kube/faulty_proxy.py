@@ -35,6 +35,7 @@ class FaultyProxy:
         self._tls = ssl.create_default_context(cafile=cluster["certificate-authority"])
         self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self._rules, self._seen, self._watches = [], [], set()
+        self._session = None
 
     def on(self, pattern, fault, times=1):
         """`fault(request, forward)` answers the next requests that match."""
@@ -51,6 +52,10 @@ class FaultyProxy:
         for watch in list(self._watches):
             watch.get_loop().call_soon_threadsafe(watch.cancel)
 
+    async def close(self):
+        if self._session:
+            await self._session.close()
+
     async def handle(self, request):
         line = f"{request.method} {request.raw_path}"
         self._seen.append((time.monotonic(), line))
@@ -63,10 +68,10 @@ class FaultyProxy:
     async def _forward(self, request):
         headers = {name: request.headers[name] for name in _FORWARDED if name in request.headers}
         url, body = URL(self._server + request.raw_path, encoded=True), await request.content.read()
-        async with (
-            aiohttp.ClientSession() as session,
-            session.request(request.method, url, data=body, headers=headers, ssl=self._tls) as answer,
-        ):
+        # Shared, since a handshake for each request would slow a busy machine enough to cost a Lease.
+        self._session = self._session or aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        asked = self._session.request(request.method, url, data=body or None, headers=headers, ssl=self._tls)
+        async with asked as answer:
             reply = {"status": answer.status, "headers": {"Content-Type": answer.content_type}}
             if "watch" not in request.query:
                 return web.Response(body=await answer.read(), **reply)
@@ -85,7 +90,7 @@ class FaultyProxy:
 def faulty_proxy(sandbox, folder):
     """Its `kubeconfig` leads through it."""
     proxy = FaultyProxy(sandbox)
-    with serving(proxy.handle) as port:
+    with serving(proxy.handle, on_close=proxy.close) as port:
         cluster = {"server": f"http://127.0.0.1:{port}"}
         proxy.kubeconfig = write_kubeconfig(folder / "through-proxy", sandbox, cluster=cluster)
         yield proxy

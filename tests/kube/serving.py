@@ -8,7 +8,7 @@ from aiohttp import web
 
 
 @contextmanager
-def serving(handler, tls=None):
+def serving(handler, tls=None, on_close=None):
     """Answers every request with `handler`, and yields the port."""
     loop = asyncio.new_event_loop()
     thread = Thread(target=loop.run_forever, daemon=True)
@@ -25,6 +25,8 @@ def serving(handler, tls=None):
         yield runner.addresses[0][1]
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        if on_close:
+            asyncio.run_coroutine_threadsafe(on_close(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
