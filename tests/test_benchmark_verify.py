@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks.verify import placement_faults
+from benchmarks.workloads import app_pod
 from phalanx.testing.builders import make_node, make_pod, make_pods
 
 NODE = make_node("n", cpu="1", memory="1Gi", pods=2, labels={"zone": "a"})
@@ -10,6 +11,11 @@ NODE = make_node("n", cpu="1", memory="1Gi", pods=2, labels={"zone": "a"})
     ("pods", "faults"),
     [
         (make_pods(2, node="n", cpu="500m", memory="512Mi", nodeSelector={"zone": "a"}), []),
+        ([make_pod("big")], []),
+        (
+            [app_pod("a", i, 1, "phalanx", node="n") for i in range(2)],
+            ["2 pods of app-0 share n", "n is overcommitted on memory"],
+        ),
         ([make_pod("p")], ["p is not bound to a node that exists"]),
         ([make_pod("p", node="n", nodeSelector={"zone": "b"})], ["p is on n, against its node selector"]),
         (make_pods(2, node="n", cpu="501m"), ["n is overcommitted on cpu"]),
@@ -18,4 +24,4 @@ NODE = make_node("n", cpu="1", memory="1Gi", pods=2, labels={"zone": "a"})
     ],
 )
 def test_the_benchmark_notices_a_wrong_placement(pods, faults):
-    assert placement_faults([NODE], pods) == faults
+    assert placement_faults([NODE], pods, never_fit={"big"}) == faults

@@ -27,7 +27,7 @@ class Tally:
         harness = None
         for ruling in hearing.rulings:
             if harness is None:
-                harness = Harness(hearing.objects, profiles=profiles, seed=hearing.seed, strict=False)
+                harness = _FirstAnswers(hearing.objects, profiles=profiles, seed=hearing.seed, strict=False)
                 harness.run()
             case = _Case(harness, ruling, residents)
             self.differences += [
@@ -47,6 +47,13 @@ class Tally:
     def report(self):
         counts = [f"{count:7} {what}" for what, count in sorted(self.covered.items())]
         return "\n".join([*counts, f"{self.cases} cases, {len(self.differences)} differences"])
+
+
+class _FirstAnswers(Harness):
+    """kube-scheduler is heard once for each probe. A preemptor woken again only says that it waits."""
+
+    def refused(self, pods, status, gang):
+        super().refused(pods, self._refusals.get(next(iter(pods)).uid, status), gang)
 
 
 class _Case:

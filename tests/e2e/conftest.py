@@ -24,7 +24,7 @@ _CLEARED_KINDS = (
 def sandbox():
     """Phalanx runs under the chart's ServiceAccount, so that a permission missing from the chart fails."""
     with Sandbox() as started:
-        install(started, "phalanx", "kube-system")
+        install(started, "phalanx", "kube-system", {"replicaCount": 0})
         started.scheduler_kubeconfig = service_account_kubeconfig(started, "phalanx", "kube-system")
         yield started
 

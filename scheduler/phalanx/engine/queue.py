@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
 
-from phalanx.cluster.changes import Wake
+from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.selector_index import discard_nested
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.plugin import Wakes
@@ -108,7 +108,7 @@ class Queue:
             unit.place is not Place.PARKED
             or unit.backoff_ends <= now
             or not unit.effort
-            or self._can_afford(unit)
+            or self._can_afford(unit, event)
         ):
             self.activate(unit, event)
         else:
@@ -121,9 +121,11 @@ class Queue:
             heapq.heappop(timers)
         return timers[0][0] if timers else math.inf
 
-    def _can_afford(self, unit: Unit) -> bool:
+    def _can_afford(self, unit: Unit, event: str) -> bool:
         """Pays for a retry before its time, if the allowance permits."""
         if unit.victims:
+            if event == Change.POD_LABELS:  # Most likely its own victims, beginning to terminate.
+                return False
             cost, needed, floor = unit.effort * _PREEMPTOR_SURCHARGE, _RETRY_BURST * 0.9, _RETRY_BURST / 2
         else:
             is_holding_room = unit.gang is not None and unit.gang.is_incomplete
