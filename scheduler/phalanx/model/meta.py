@@ -67,7 +67,7 @@ def _itself(value: _Value) -> _Value:
 
 
 def _remembering(function: Callable[[_Value], _Value]) -> Callable[[_Value], _Value]:
-    return lru_cache(65536, typed=True)(function)
+    return lru_cache(16384)(function)
 
 
 # Gives one instance for equal values, which the pods of a workload repeat. Unlike `sys.intern`, it takes

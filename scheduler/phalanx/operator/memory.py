@@ -5,7 +5,7 @@ import gc
 
 def tune_collector() -> None:
     """Little of the cache is visible to the collector and hardly any of it is cyclic, so it runs seldom."""
-    gc.set_threshold(20_000, 10, 50)
+    gc.set_threshold(5000, 4, 200)
 
 
 def freeze_survivors() -> None:
