@@ -25,7 +25,6 @@ _SOON = 1.0
 # A bound beyond this is more likely a safety net than a run time, and keeps no room idle on its word.
 _LONGEST_TRUSTED = 7 * 24 * 3600.0
 _NODE_TERMS = attrgetter("labels", "taints", "unschedulable", "allocatable")
-_GROUP_TERMS = attrgetter("min_member", "min_resources", "required_topology", "annotations")
 
 
 @dataclass
@@ -280,7 +279,7 @@ class Keeper:
             return
         if new is None or new.defect or new.uid != old.uid:
             self._withdraw(old.ref)
-        elif _GROUP_TERMS(old) != _GROUP_TERMS(new):
+        elif old.terms != new.terms:
             applicant.reconsider()
             if drain := self._drain_of(applicant.gang):
                 drain.is_stale = True

@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import StrEnum
-from operator import attrgetter
 from typing import NamedTuple
 
 from phalanx.model import AnyKind, Node, Pod, PodGroup
@@ -25,7 +24,7 @@ class Change(StrEnum):
     POD_LABELS = "AssignedPodUpdateLabel"
     """A placed pod's labels changed, or it began to terminate."""
     GROUP_RESOURCES = "PodGroupUpdateResources"
-    """A PodGroup with `minResources` was deleted, or its spec changed."""
+    """A PodGroup with `minResources` was deleted, or its terms changed."""
 
 
 class Freed(NamedTuple):
@@ -51,7 +50,6 @@ Wake = Change | Freed | Signal | AnyKind
 """A kind stands for any change to an object of that kind."""
 
 NODE_CHANGES = frozenset(change for change in Change if change.name.startswith("NODE"))
-_GROUP_TERMS = attrgetter("uid", "min_member", "min_resources", "timeout")
 
 
 def vacated(namespace: str) -> Signal:
@@ -78,8 +76,7 @@ def node_changes(old: Node, new: Node) -> list[Wake]:
 
 
 def group_changes(old: PodGroup, new: PodGroup | None) -> list[Wake]:
-    is_same = new is not None and _GROUP_TERMS(old) == _GROUP_TERMS(new)
-    return [Change.GROUP_RESOURCES] if old.min_resources and not is_same else []
+    return [Change.GROUP_RESOURCES] if old.min_resources and (new is None or new.terms != old.terms) else []
 
 
 def placed_pod_changes(old: Pod, new: Pod) -> list[Wake]:

@@ -27,6 +27,9 @@ class GroupStatus(Wire, frozen=True):
     schedule_start_time: datetime | None = None
 
 
+_NO_STATUS = GroupStatus()
+
+
 class PodGroup(Object, frozen=True, kw_only=True):
     ref: GroupRef
     api_version: str
@@ -43,6 +46,11 @@ class PodGroup(Object, frozen=True, kw_only=True):
     """Why the spec cannot be honoured, if so. Such a group starts nothing."""
     required_topology: tuple[str, ...] = ()
     """The node labels, as written, that must each have one value on all its members' nodes."""
+
+    @property
+    def terms(self) -> "PodGroup":
+        """All that its owner has written. Two versions with equal terms differ only in their status."""
+        return msgspec.structs.replace(self, status=_NO_STATUS, resource_version="")
 
 
 class _NativeGang(Wire, frozen=True):
