@@ -419,8 +419,8 @@ def test_work_that_comes_and_goes_elsewhere_does_not_have_the_hold_planned_again
     harness.add(running("long", "n2", 4, ends=9000))
     harness.advance(2)
     hold = harness.plugin("Reservation")._keeper.hold
-    searches, rehearse = [], harness.engine.shared.rehearse
-    harness.engine.shared.rehearse = lambda *args: searches.append(args) or rehearse(*args)
+    searches, search = [], harness.handle.search_gang
+    harness.handle.search_gang = lambda *args: searches.append(args) or search(*args)
     for index in range(20):
         harness.add(make_pod(f"p{index}", gpus=1))
         assert harness.advance(5)[f"p{index}"] == "n2"

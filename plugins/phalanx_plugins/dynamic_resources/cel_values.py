@@ -12,7 +12,7 @@ from typing import Any
 
 from semver import Version
 
-from phalanx.model.quantity import Quantity, parse_exact
+from phalanx.model import Quantity, parse_exact
 
 _QUANTITY, _VERSION = b"quantity:", b"semver:"
 _LEADING_ZEROS = re.compile(r"(^|\.)0+(?=\d)")

@@ -26,12 +26,12 @@ from phalanx.framework import (
     Remedy,
     ReservePlugin,
     ScorePlugin,
+    Shape,
+    ShapingPlugin,
     Status,
 )
-from phalanx.framework.shapes import Shape, ShapingPlugin
-from phalanx.model import Pod, PodSpec
+from phalanx.model import Duration, Pod, PodSpec
 from phalanx.model.devices import DEVICE_CLASSES, RESOURCE_SLICES
-from phalanx.model.durations import Duration
 from phalanx_plugins.dynamic_resources.demand import ClaimError, UnsupportedError
 from phalanx_plugins.dynamic_resources.entry import claim_keys
 from phalanx_plugins.dynamic_resources.fitting import Fitting

@@ -2,8 +2,7 @@
 
 import sys
 
-from phalanx.framework import Change, Code, Handle, Status
-from phalanx.framework.plugin import Wakes
+from phalanx.framework import Change, Code, Handle, Status, Wakes
 from phalanx.model import Pod
 from phalanx.model.devices import DEVICE_CLASSES, RESOURCE_SLICES
 from phalanx_plugins.dynamic_resources.catalog import Catalog

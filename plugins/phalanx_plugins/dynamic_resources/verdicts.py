@@ -4,8 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from phalanx.framework import Depends, Handle, Ints, Mask, NodeInfo, Nodes, Snapshot
-from phalanx.framework.node_column import NodeColumn
+from phalanx.framework import Depends, Handle, Ints, Mask, NodeColumn, NodeInfo, Nodes, Snapshot
 from phalanx_plugins.dynamic_resources.catalog import Catalog
 from phalanx_plugins.dynamic_resources.fitting import FITS, FITS_LATER, Fitting, Verdict, Wish
 from phalanx_plugins.dynamic_resources.search import Failure, solve

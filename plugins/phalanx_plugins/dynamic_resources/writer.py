@@ -12,8 +12,7 @@ from functools import partial
 
 import msgspec
 
-from phalanx.framework import ApiError, Handle
-from phalanx.framework.ports import Manifest
+from phalanx.framework import ApiError, Handle, Manifest
 from phalanx.model.devices import FINALIZER, RESOURCE_CLAIMS, Consumer, ResourceClaim
 from phalanx_plugins.dynamic_resources.entry import Entry, Seat
 from phalanx_plugins.dynamic_resources.ledger import Ledger

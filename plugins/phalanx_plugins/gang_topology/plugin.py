@@ -4,8 +4,7 @@ import re
 from weakref import WeakKeyDictionary
 
 from phalanx.framework import Gang, Layout, LayoutPlugin, Status
-from phalanx.model import GROUP_KINDS, PodGroup
-from phalanx.model.pod_group import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
+from phalanx.model import GROUP_KINDS, TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, PodGroup
 from phalanx_plugins.gang_topology.layout import Topology
 
 _MAX_LEVELS = 8

@@ -6,8 +6,19 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from phalanx.framework import CycleState, Gang, Handle, Layout, NodeSet, Remedy, Status, Steps, Transaction
-from phalanx.framework.shapes import Shape, shapes_of
+from phalanx.framework import (
+    CycleState,
+    Gang,
+    Handle,
+    Layout,
+    NodeSet,
+    Remedy,
+    Shape,
+    Status,
+    Steps,
+    Transaction,
+    shapes_of,
+)
 from phalanx.model import POD_SLOTS, Pod, Pull
 from phalanx_plugins.preemption.candidates import Candidates
 from phalanx_plugins.preemption.node_sets import SetPlans

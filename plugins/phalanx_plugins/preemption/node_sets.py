@@ -5,8 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from phalanx.framework import Ints, Layout, NodeSet, Remedy, Room, Steps
-from phalanx.framework.shapes import Shape
+from phalanx.framework import Ints, Layout, NodeSet, Remedy, Room, Shape, Steps
 from phalanx.model import Pod
 from phalanx_plugins.preemption.victims import Cost, Victims
 

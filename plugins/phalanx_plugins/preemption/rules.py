@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from phalanx.framework import Handle, Ints, NodeInfo, PreFilterPlugin, Remedy, Wakes
-from phalanx.model import Amounts, Pod
-from phalanx.model.requests import sum_of
+from phalanx.model import Amounts, Pod, sum_of
 
 if TYPE_CHECKING:
     from phalanx_plugins.preemption.victims import Victims

@@ -5,11 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from itertools import chain, islice
 
-from phalanx.framework import Handle
-from phalanx.framework.sharing import Standing
-from phalanx.model import Amounts, ElasticQuota, Pod, is_extended
-from phalanx.model.quota import QuotaTerms
-from phalanx.model.requests import sum_of
+from phalanx.framework import Handle, Standing
+from phalanx.model import Amounts, ElasticQuota, Pod, QuotaTerms, is_extended, sum_of
 from phalanx_plugins.quota.demand import asked_by, needed_by
 from phalanx_plugins.quota.exemptions import CRITICAL
 

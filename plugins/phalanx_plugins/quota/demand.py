@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from phalanx.framework import Gang
-from phalanx.model import Amounts, Pod
-from phalanx.model.requests import largest, sum_of
+from phalanx.model import Amounts, Pod, largest, sum_of
 
 
 def needed_by(gang: Gang | None) -> int:

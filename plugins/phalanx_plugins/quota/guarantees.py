@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phalanx.framework import OWN_POD_REMOVED, Change, Handle, Ints, NodeInfo, Remedy
-from phalanx.model import Amounts, GroupRef, Pod
-from phalanx.model.requests import sum_of
+from phalanx.model import Amounts, GroupRef, Pod, sum_of
 from phalanx_plugins.preemption.rules import Loss, Lost, VictimRule, is_doomed
 from phalanx_plugins.preemption.victims import Victims
 from phalanx_plugins.quota.accounts import Account

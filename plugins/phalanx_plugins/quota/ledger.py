@@ -2,10 +2,8 @@
 
 import math
 
-from phalanx.framework import Handle
-from phalanx.framework.sharing import SHARES_CHANGED
-from phalanx.model import ELASTIC_QUOTAS, EVERYTHING, NODES, Amounts, ElasticQuota, Node, Pod
-from phalanx.model.quota import QuotasInForce
+from phalanx.framework import SHARES_CHANGED, Handle
+from phalanx.model import ELASTIC_QUOTAS, EVERYTHING, NODES, Amounts, ElasticQuota, Node, Pod, QuotasInForce
 from phalanx_plugins.quota.accounts import Account
 from phalanx_plugins.quota.claimants import Claimants
 from phalanx_plugins.quota.demand import needed_by

@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from phalanx.framework import Handle
-from phalanx.model import Amounts, Pod
-from phalanx.model.quota import as_quantity
-from phalanx.model.requests import sum_of
+from phalanx.model import Amounts, Pod, as_quantity, sum_of
 from phalanx_plugins.quota.accounts import Account
 
 

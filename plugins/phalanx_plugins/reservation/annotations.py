@@ -1,8 +1,7 @@
 """Reads this plugin's annotations on pods and groups, from the time that the process leads."""
 
 from phalanx.framework import Handle
-from phalanx.model import GROUP_KINDS, PODS, Pod, PodGroup
-from phalanx.model.runtime import RUNTIME_ANNOTATION
+from phalanx.model import GROUP_KINDS, PODS, RUNTIME_ANNOTATION, Pod, PodGroup
 from phalanx_plugins.reservation.bounds import BACKFILL_ANNOTATION
 from phalanx_plugins.reservation.notices import warn_of_bad_runtime
 from phalanx_plugins.reservation.overruns import Overruns

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from phalanx.framework import Handle
-from phalanx.model import Pod, PodGroup, Wire
-from phalanx.model.runtime import RUNTIME_ANNOTATION, expected_runtime
+from phalanx.model import RUNTIME_ANNOTATION, Pod, PodGroup, Wire, expected_runtime
 
 BACKFILL_ANNOTATION = "phalanx.scheduling/backfill"
 

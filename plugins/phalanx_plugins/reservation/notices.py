@@ -2,10 +2,8 @@
 
 from datetime import UTC, datetime
 
-from phalanx.framework import Handle
-from phalanx.framework.ports import EventType
-from phalanx.model import GROUP_KINDS, PODS, Pod, PodGroup
-from phalanx.model.runtime import RUNTIME_ANNOTATION, expected_runtime
+from phalanx.framework import EventType, Handle
+from phalanx.model import GROUP_KINDS, PODS, RUNTIME_ANNOTATION, Pod, PodGroup, expected_runtime
 from phalanx_plugins.reservation.applicant import Applicant
 from phalanx_plugins.reservation.bounds import SOME_DAY
 from phalanx_plugins.reservation.drain import Drain

@@ -15,6 +15,7 @@ from phalanx.framework import (
     Diagnosis,
     Freed,
     Gang,
+    Holding,
     Ints,
     Mask,
     Nodes,
@@ -22,12 +23,12 @@ from phalanx.framework import (
     PostFilterPlugin,
     PreFilterPlugin,
     PreScorePlugin,
+    RationingPlugin,
     Remedy,
     ScorePlugin,
     Status,
     Wake,
 )
-from phalanx.framework.rationing import Holding, RationingPlugin
 from phalanx.model import Pod
 from phalanx_plugins.reservation.annotations import AnnotationReader
 from phalanx_plugins.reservation.applicant import Applicant, ReservationArgs

@@ -15,8 +15,7 @@ from phalanx.framework import (
     Status,
     discard_nested,
 )
-from phalanx.model import NODES, Node, Pod, Resource
-from phalanx.model.pod_volumes import MIGRATED_PROVISIONERS
+from phalanx.model import MIGRATED_PROVISIONERS, NODES, Node, Pod, Resource
 from phalanx.model.storage import (
     CSI_NODES,
     VOLUME_ATTACHMENTS,

@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from itertools import count
 
-from phalanx.framework import ApiError, Handle
-from phalanx.framework.ports import Manifest
+from phalanx.framework import ApiError, Handle, Manifest
 from phalanx.model import NODES, Node
 from phalanx.model.storage import BOUND_BY_CONTROLLER, CLAIMS, SELECTED_NODE, VOLUMES, Claim, PersistentVolume
 from phalanx_plugins.volumes.holds import Hold, Holds

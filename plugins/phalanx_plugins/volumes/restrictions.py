@@ -16,8 +16,7 @@ from phalanx.framework import (
     PreFilterPlugin,
     Status,
 )
-from phalanx.model import Pod, PodSpec
-from phalanx.model.pod_volumes import Disk, Volume
+from phalanx.model import Disk, Pod, PodSpec, Volume
 from phalanx.model.storage import Claim
 from phalanx_plugins.volumes.mounts import Mounts, not_found
 

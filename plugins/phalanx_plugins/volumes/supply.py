@@ -3,8 +3,7 @@
 from collections import Counter
 
 from phalanx.framework import Handle, Signal, Status
-from phalanx.model import Resource, compile_selector
-from phalanx.model.quantity import parse_milli
+from phalanx.model import Resource, compile_selector, parse_milli
 from phalanx.model.storage import (
     CSI_DRIVERS,
     STORAGE_CAPACITIES,

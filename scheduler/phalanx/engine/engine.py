@@ -1,9 +1,8 @@
 """The scheduler without its I/O: told of changes and of the time, it decides."""
 
-from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from phalanx.cluster.changes import Wake, removal_of
 from phalanx.engine.binder import Binder
@@ -12,9 +11,8 @@ from phalanx.engine.cycle import Cycle
 from phalanx.engine.evictions import Evictions
 from phalanx.engine.host import Host, Inbox
 from phalanx.engine.intake import Intake
-from phalanx.engine.rehearsal import rehearse
 from phalanx.engine.repair import Repair
-from phalanx.engine.units import Place
+from phalanx.engine.services import EngineServices
 from phalanx.framework.answers import call
 from phalanx.framework.profile import Profile
 from phalanx.framework.runtime import Framework
@@ -53,10 +51,7 @@ class Engine:
         cache.on_gang_change.append(intake.gang_changed)
         cache.pods.on_change(self._pod_changed)
         shared.nominator.on_release = lambda pod: self._wake(removal_of(pod))
-        shared.spawn = lambda job: host.spawn(self._contain_job(job))
-        shared.announce, shared.wake_host = partial(inbox.post, self._wake), host.wake
-        shared.retry, shared.rehearse = partial(inbox.post, self._retry), partial(rehearse, shared)
-        shared.wake = partial(inbox.post, self._wake_pod)
+        shared.services = EngineServices(shared, host, inbox, intake)
         for profile in profiles:
             Framework(profile, shared)
         cache.takes_new_kinds = False
@@ -158,21 +153,6 @@ class Engine:
         try:
             if isinstance(steps := action(), Generator):
                 yield from steps
-        except Exception as error:
-            self.shared.on_error(error)
-
-    def _retry(self, pod: Pod) -> None:
-        if unit := self.intake.unit_of.get(pod.uid):
-            self._queue.activate(unit)
-
-    def _wake_pod(self, pod: Pod, event: str) -> None:
-        unit = self.intake.unit_of.get(pod.uid)
-        if unit is not None and unit.place is Place.PARKED:
-            self._queue.wake_unit(unit, self.shared.now, event)
-
-    async def _contain_job(self, job: Coroutine[Any, Any, object]) -> None:
-        try:
-            await job
         except Exception as error:
             self.shared.on_error(error)
 

@@ -2,7 +2,6 @@
 
 from phalanx.cluster.arrays import Ints, Mask
 from phalanx.cluster.changes import NODE_CHANGES, OWN_POD_REMOVED, Change, Freed, Signal, Wake
-from phalanx.cluster.facets import Label
 from phalanx.cluster.gangs import Gang, Stage
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
@@ -43,10 +42,12 @@ from phalanx.framework.plugin import (
     at_once,
 )
 from phalanx.framework.points import Point
-from phalanx.framework.ports import ApiClient, ApiError, ClientConfig, EventRecorder
+from phalanx.framework.ports import ApiClient, ApiError, ClientConfig, EventRecorder, EventType, Manifest
+from phalanx.framework.rationing import Holding, RationingPlugin
 from phalanx.framework.room import Room, SizingPlugin
 from phalanx.framework.scoring import scale_to_max
-from phalanx.framework.shapes import Shape, ShapingPlugin
+from phalanx.framework.shapes import Shape, ShapingPlugin, shapes_of
+from phalanx.framework.sharing import SHARES_CHANGED, Standing
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import SKIP, Code, Status
 from phalanx.framework.volumes import VolumeBinder
@@ -56,6 +57,7 @@ __all__ = [
     "MAX_SCORE",
     "NODE_CHANGES",
     "OWN_POD_REMOVED",
+    "SHARES_CHANGED",
     "SKIP",
     "ApiClient",
     "ApiError",
@@ -69,6 +71,7 @@ __all__ = [
     "Diagnosis",
     "DryRun",
     "EventRecorder",
+    "EventType",
     "Extender",
     "FilterPlugin",
     "Freed",
@@ -76,10 +79,11 @@ __all__ = [
     "GangPlugin",
     "Handle",
     "HeldTerm",
+    "Holding",
     "Ints",
-    "Label",
     "Layout",
     "LayoutPlugin",
+    "Manifest",
     "Mask",
     "NodeColumn",
     "NodeInfo",
@@ -99,6 +103,7 @@ __all__ = [
     "PreFilterPlugin",
     "PreScorePlugin",
     "QueueSortPlugin",
+    "RationingPlugin",
     "Remedy",
     "ReservePlugin",
     "Room",
@@ -110,6 +115,7 @@ __all__ = [
     "SizingPlugin",
     "Snapshot",
     "Stage",
+    "Standing",
     "Status",
     "Steps",
     "Store",
@@ -124,5 +130,6 @@ __all__ = [
     "node_filter",
     "node_score",
     "scale_to_max",
+    "shapes_of",
     "summarize",
 ]

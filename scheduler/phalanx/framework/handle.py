@@ -1,6 +1,6 @@
 """A plugin's access to the scheduler."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +15,7 @@ from phalanx.cluster.transaction import Transaction
 from phalanx.framework.diagnosis import Diagnosis
 from phalanx.framework.dry_run import DryRun
 from phalanx.framework.layout import Layout
-from phalanx.framework.plugin import Plugin
+from phalanx.framework.plugin import Plugin, Steps
 from phalanx.framework.points import Point
 from phalanx.framework.ports import map_concurrently
 from phalanx.framework.room import Room
@@ -80,7 +80,7 @@ class Handle:
 
     def is_being_evicted(self, pod: Pod) -> bool:
         """Whether this scheduler has begun to evict the pod, which the watch may not show yet."""
-        return pod.uid in self._shared.cache.evicting
+        return pod.uid in self.evicting
 
     def is_leaving(self, pod: Pod) -> bool:
         """Whether the pod is terminating, or about to because this scheduler evicts it."""
@@ -101,27 +101,26 @@ class Handle:
 
     def spawn(self, job: Coroutine[Any, Any, object]) -> None:
         """Does I/O while the engine goes on. An exception is only logged."""
-        self._shared.spawn(job)
+        self._shared.services.spawn(job)
 
     def call_at(self, time: float, action: Action) -> Action:
         """Runs `action` between cycles once `now` has reached `time`. Returns what cancels that.
 
         A generator runs as a cycle does: the event loop turns at each `yield`, and the cluster stands still.
         """
-        self._shared.wake_host()
-        return self._shared.timers.add(time, action)
+        return self._shared.services.call_at(time, action)
 
     def announce(self, *changes: Wake) -> None:
         """Wakes the parked pods that wait for any of these, once the present cycle is over."""
-        self._shared.announce(changes)
+        self._shared.services.announce(changes)
 
     def retry(self, pod: Pod) -> None:
         """Has a waiting pod, with its gang, tried again once the present cycle is over."""
-        self._shared.retry(pod)
+        self._shared.services.retry(pod)
 
     def wake(self, pod: Pod, event: str) -> None:
         """Like `announce`, for one pod and its gang. Unlike `retry`, it respects a backoff."""
-        self._shared.wake(pod, event)
+        self._shared.services.wake(pod, event)
 
     def common(self, key: Hashable, make: Callable[[], _Out]) -> _Out:
         """One object for all profiles, made by the first to ask for this key."""
@@ -164,11 +163,9 @@ class Handle:
         """Asks the gang plugin about members that are placed on trial."""
         return self._framework.admit(gang, placed)
 
-    def search_gang(
-        self, gang: Gang, pods: Sequence[Pod], needed: int
-    ) -> Generator[None, None, dict[str, str]]:
+    def search_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[dict[str, str]]:
         """Where a cycle would put the members, by UID, or nothing. It yields between placements."""
-        return self._shared.rehearse(gang, pods, needed)
+        return self._shared.services.search_gang(gang, pods, needed)
 
     def layout(self, gang: Gang) -> Layout | Status | None:
         """The rule for where the gang's members go, if it has one, or why that cannot be followed."""

@@ -1,24 +1,41 @@
 """What all profiles of one scheduler have in common."""
 
-from collections.abc import Callable, Coroutine, Generator, Hashable, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from phalanx.cluster.cache import Cache
 from phalanx.cluster.changes import Wake
 from phalanx.cluster.gangs import Gang
 from phalanx.framework.extender import Advice, Extender
 from phalanx.framework.nominator import Nominator
+from phalanx.framework.plugin import Steps
 from phalanx.framework.ports import ApiClient, EventRecorder
 from phalanx.framework.sharing import Shares
-from phalanx.framework.timers import Timers
+from phalanx.framework.timers import Action, Timers
 from phalanx.framework.volumes import VolumeBinder
 from phalanx.framework.waiting import WaitingPods
 from phalanx.model import Pod
 
 if TYPE_CHECKING:
     from phalanx.framework.runtime import Framework
+
+
+class Services(Protocol):
+    """The part of `Handle` that takes the queue, the host or the gang search, which are the engine's."""
+
+    def spawn(self, job: Coroutine[Any, Any, object]) -> None: ...
+
+    def call_at(self, time: float, action: Action) -> Action: ...
+
+    def announce(self, changes: Sequence[Wake]) -> None: ...
+
+    def wake(self, pod: Pod, event: str) -> None: ...
+
+    def retry(self, pod: Pod) -> None: ...
+
+    def search_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[dict[str, str]]: ...
 
 
 @dataclass
@@ -47,13 +64,8 @@ class Shared:
     common: dict[Hashable, Any] = field(default_factory=dict)
     """What the instances of a plugin in several profiles share."""
     volume_binder: VolumeBinder | None = None
-    # Set by the engine.
-    wake: Callable[[Pod, str], None] = field(init=False)
-    retry: Callable[[Pod], None] = field(init=False)
-    rehearse: Callable[[Gang, Sequence[Pod], int], Generator[None, None, dict[str, str]]] = field(init=False)
-    spawn: Callable[[Coroutine[Any, Any, object]], None] = field(init=False)
-    announce: Callable[[Sequence[Wake]], None] = field(init=False)
-    wake_host: Callable[[], None] = field(init=False)
+    services: Services = field(init=False)
+    """Set by the engine."""
 
     def __post_init__(self) -> None:
         self.cache = Cache(self.on_error)

@@ -17,7 +17,7 @@ from phalanx.manifests.template import Template
 from phalanx.manifests.tidying import tidy
 from phalanx.model import GROUP_KINDS, NODES, PODS, AnyKind, GroupRef, object_key
 from phalanx.model.dialects import joined_group
-from phalanx.model.start_record import START_ANNOTATION
+from phalanx.model.starts import START_ANNOTATION
 from phalanx.model.storage import CLAIMS
 
 _BINDABLE = ("PersistentVolumeClaim", "PersistentVolume", "ResourceClaim")

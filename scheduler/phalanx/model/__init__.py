@@ -2,23 +2,29 @@
 
 from phalanx.model.affinity import AffinityTerm, NodeAffinityRules, Pull, SpreadConstraint
 from phalanx.model.dialects import GROUP_LABEL, Dialect, GroupRef
+from phalanx.model.durations import Duration
 from phalanx.model.kinds import GROUP_KINDS, NODES, POD_GROUPS, PODS, AnyKind, Kind, Resource, resource_kind
 from phalanx.model.meta import Object, Owner, Wire, object_key
 from phalanx.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node
 from phalanx.model.pod import Condition, Pod
-from phalanx.model.pod_group import GroupStatus, PodGroup
+from phalanx.model.pod_group import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, GroupStatus, PodGroup
 from phalanx.model.pod_spec import PodSpec
+from phalanx.model.pod_volumes import MIGRATED_PROVISIONERS, Disk, Volume
 from phalanx.model.quantity import (
     CPU,
     EPHEMERAL_STORAGE,
     MEMORY,
     POD_SLOTS,
     Amounts,
+    Quantity,
     is_extended,
     parse_amounts,
+    parse_exact,
+    parse_milli,
 )
-from phalanx.model.quota import ELASTIC_QUOTAS, ElasticQuota
-from phalanx.model.requests import Container, HostPort, Requests
+from phalanx.model.quota import ELASTIC_QUOTAS, ElasticQuota, QuotasInForce, QuotaTerms, as_quantity
+from phalanx.model.requests import Container, HostPort, Requests, largest, sum_of
+from phalanx.model.runtime import RUNTIME_ANNOTATION, expected_runtime
 from phalanx.model.selectors import (
     EVERYTHING,
     NOTHING,
@@ -29,7 +35,7 @@ from phalanx.model.selectors import (
     Selector,
     compile_selector,
 )
-from phalanx.model.start_record import StartRecord, start_record
+from phalanx.model.starts import StartRecord, start_record
 from phalanx.model.taints import Taint, Toleration, tolerated
 
 __all__ = [
@@ -41,11 +47,15 @@ __all__ = [
     "GROUP_LABEL",
     "HOSTNAME_LABEL",
     "MEMORY",
+    "MIGRATED_PROVISIONERS",
     "NODES",
     "NOTHING",
     "PODS",
     "POD_GROUPS",
     "POD_SLOTS",
+    "RUNTIME_ANNOTATION",
+    "TOPOLOGY_PREFERRED",
+    "TOPOLOGY_REQUIRED",
     "ZONE_LABEL",
     "AffinityTerm",
     "Amounts",
@@ -53,6 +63,8 @@ __all__ = [
     "Condition",
     "Container",
     "Dialect",
+    "Disk",
+    "Duration",
     "ElasticQuota",
     "GroupRef",
     "GroupStatus",
@@ -69,6 +81,9 @@ __all__ = [
     "PodGroup",
     "PodSpec",
     "Pull",
+    "Quantity",
+    "QuotaTerms",
+    "QuotasInForce",
     "Requests",
     "Requirement",
     "Resource",
@@ -77,12 +92,19 @@ __all__ = [
     "StartRecord",
     "Taint",
     "Toleration",
+    "Volume",
     "Wire",
+    "as_quantity",
     "compile_selector",
+    "expected_runtime",
     "is_extended",
+    "largest",
     "object_key",
     "parse_amounts",
+    "parse_exact",
+    "parse_milli",
     "resource_kind",
     "start_record",
+    "sum_of",
     "tolerated",
 ]

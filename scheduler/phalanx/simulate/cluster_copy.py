@@ -18,7 +18,7 @@ from phalanx.manifests.objects import documents_of, namespace_of
 from phalanx.manifests.saving import save_objects
 from phalanx.manifests.storing import Storing
 from phalanx.model import NODES, PODS, AnyKind, Pod
-from phalanx.model.start_record import START_ANNOTATION
+from phalanx.model.starts import START_ANNOTATION
 from phalanx.simulate.api import NODE, POD, pod_address
 from phalanx.simulate.budgets import Budgets
 from phalanx.simulate.helpers import belongs_to_node, is_pending
