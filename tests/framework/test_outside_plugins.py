@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from phalanx import framework, model
 from phalanx.config import ConfigError
 from phalanx.framework import Depends, Point
 from phalanx.framework.registry import Registry
@@ -67,7 +68,7 @@ def test_the_manuals_examples_run():
         exec(example, scope)
 
 
-def test_the_manual_names_every_plugin_dependency_extension_point_and_handle_member():
+def test_the_manual_names_every_plugin_dependency_extension_point_handle_member_and_export():
     built_in = [
         name for name, plugin in Registry().items() if plugin.__module__.startswith("phalanx_plugins")
     ]
@@ -79,3 +80,6 @@ def test_the_manual_names_every_plugin_dependency_extension_point_and_handle_mem
         *(f"{p[0].upper()}{p[1:]}" for p in Point),
     ]
     assert [name for name in wanted if not re.search(rf"\b{name}(Plugin)?\b", MANUAL)] == []
+    listed = set(re.findall(r"`(\w+)`", MANUAL.partition("## Public names")[2].partition("\n## ")[0]))
+    listed |= {f"{p[0].upper()}{p[1:]}Plugin" for p in Point}
+    assert {*framework.__all__, *model.__all__} - listed == set()
