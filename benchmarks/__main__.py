@@ -19,7 +19,7 @@ from benchmarks.report import Result
 from benchmarks.schedulers import SCHEDULERS, SUBJECT
 from benchmarks.topology import TOPOLOGY_ROWS
 from benchmarks.what_if import WHAT_IF_ROWS
-from benchmarks.workloads import WORKLOADS, scaled
+from benchmarks.workloads import WORKLOADS
 
 _WORKLOADS = WORKLOADS | QUOTA_WORKLOADS
 _ROWS = ENGINE_ROWS | QUOTA_ROWS | TOPOLOGY_ROWS | OPERATION_ROWS | WHAT_IF_ROWS
@@ -31,24 +31,29 @@ def main() -> None:
     console = Console(highlight=False)
     console.print(machine)
     results = {}
-    for name in options.workload or [*_WORKLOADS, *ENGINE_ROWS, *QUOTA_ROWS, *TOPOLOGY_ROWS, *WHAT_IF_ROWS]:
+    quick = [name for name in _ROWS if name not in OPERATION_ROWS and not options.nodes]
+    for name in options.workload or [*_WORKLOADS, *quick]:
         result = _compare(name, options) if name in _WORKLOADS else _measure_alone(name, options)
         console.print(result.as_table())
         results[name] = result.as_json()
         if options.json:  # After each workload, so that a later failure loses nothing.
-            document = {"machine": machine, "scale": options.scale, "workloads": results}
+            document = {
+                "machine": machine,
+                "scale": options.scale,
+                "nodes": options.nodes,
+                "workloads": results,
+            }
             options.json.write_text(json.dumps(document, indent=2) + "\n")
 
 
 def _compare(name: str, options: argparse.Namespace) -> Result:
-    workload = _WORKLOADS[name]
-    pods, nodes = (scaled(count, options.scale) for count in (workload.pods, workload.nodes))
-    result = Result(f"{workload.description}: {pods:,} pods, {nodes:,} nodes")
+    workload = _WORKLOADS[name].sized(options.scale, options.nodes)
+    result = Result(f"{workload.description}: {workload.pods:,} pods, {workload.nodes:,} nodes")
     # Schedulers take turns, so that a drift in the machine's speed reaches both.
     for repeat in range(1, options.repeats + 1):
         for scheduler in options.scheduler or SCHEDULERS:
             print(f"{name}: {scheduler}, run {repeat} of {options.repeats}", flush=True)
-            run = partial(end_to_end.run, workload, SCHEDULERS[scheduler], options.scale)
+            run = partial(end_to_end.run, workload, SCHEDULERS[scheduler])
             try:
                 figures = run()
             except StalledError as error:
@@ -83,11 +88,14 @@ def _parse_options() -> argparse.Namespace:
     )
     parser.add_argument("-s", "--scheduler", action="append", choices=SCHEDULERS, help=several)
     parser.add_argument("--scale", type=float, default=1, help="multiplies nodes and pods (default: 1)")
+    parser.add_argument(
+        "--nodes", type=int, help="nodes for the comparisons, with no more pods than they have room for"
+    )
     parser.add_argument("--repeats", type=int, default=1, help="runs to take the median of (default: 1)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
     options = parser.parse_args()
-    if options.scale <= 0 or options.repeats <= 0:
-        parser.error("--scale and --repeats must be positive")
+    if any(value is not None and value <= 0 for value in (options.scale, options.nodes, options.repeats)):
+        parser.error("--scale, --nodes and --repeats must be positive")
     return options
 
 

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -34,7 +35,13 @@ def wait_for_backlog(client: Client, scheduler: Process, pods: list[str]) -> Non
         pods = sorted(set(pods).intersection(unbound_pods(client)))
 
 
-def watch_binds(client: Client, scheduler: Process, *selectors: str) -> Iterator[Manifest]:
+def wait_for_first_bind(client: Client, scheduler: Process, since: int, pods: list[str]) -> None:
+    with closing(watch_binds(client, scheduler, since=since)) as binds:
+        if next(binds)["metadata"]["name"] not in pods:
+            raise RuntimeError("a pod that is not of the backlog was bound first")
+
+
+def watch_binds(client: Client, scheduler: Process, *selectors: str, since: int = 0) -> Generator[Manifest]:
     """Bound pods as they appear, with repeats. Raises if the scheduler dies or stalls."""
     fields = ",".join(["spec.nodeName!=", *selectors])
     busy_at, cpu = time.monotonic(), 0.0
@@ -42,7 +49,9 @@ def watch_binds(client: Client, scheduler: Process, *selectors: str) -> Iterator
         scheduler.check_running()
         if (used := cpu_seconds(scheduler)) > cpu + _IDLE_CPU_SECONDS:
             busy_at, cpu = time.monotonic(), used
-        for event in client.watch("Pod", fields=fields, timeout=_WATCH_SECONDS):
+        for event in client.watch("Pod", fields=fields, since=since, timeout=_WATCH_SECONDS):
+            # The next watch goes on from here, rather than send every bound pod again.
+            since = int(event["object"]["metadata"].get("resourceVersion", 0))
             if event["type"] == "ADDED":
                 yield event["object"]
     raise StalledError(f"{scheduler.name} left pods unbound and was idle for {_STALL_SECONDS} s")

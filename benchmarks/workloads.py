@@ -1,16 +1,25 @@
 """What is scheduled. To add a row to the benchmark, add an entry to WORKLOADS."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 from functools import partial
+from random import Random
 from typing import Any
 
 from benchmarks.devices import pods_with_device_claims
-from benchmarks.objects import ZONE_LABEL, ZONES, make_job_pod, node_name
+from benchmarks.lifelike import lifelike_node, lifelike_pod
+from benchmarks.objects import ZONE_LABEL, ZONES, make_cluster_node, make_job_pod, node_name
 from benchmarks.volumes import pods_with_bound_volumes
 from phalanx.testing.builders import Manifest, make_pod_group
 
 NODES = 5000
+
+
+class Arrival(Enum):
+    BACKLOG = "all wait for the scheduler to start"
+    ONE_AT_A_TIME = "each after the one before is bound"
+    STREAM = "at a fixed rate, while older ones are deleted and nodes report their status"
 
 
 @dataclass(frozen=True)
@@ -18,10 +27,17 @@ class Workload:
     description: str
     pods: int
     build: Callable[[int, str], list[Manifest]]  # From a pod count and a scheduler's name.
-    one_at_a_time: bool = False  # Otherwise the pods are a backlog that waits for the scheduler to start.
+    arrival: Arrival = Arrival.BACKLOG
     nodes: int = NODES
     background: Callable[[int, str], list[Manifest]] = lambda count, scheduler: []
     """Made before the pods, from the same arguments, and not waited for."""
+    make_node: Callable[[int], Manifest] = make_cluster_node
+    most_a_node: int = 50
+    """How many of its pods a small cluster is given for each node."""
+
+    def sized(self, scale: float, nodes: int | None) -> "Workload":
+        nodes = scaled(nodes or self.nodes, scale)
+        return replace(self, nodes=nodes, pods=min(scaled(self.pods, scale), nodes * self.most_a_node))
 
 
 def scaled(count: int, scale: float) -> int:
@@ -45,6 +61,27 @@ def different_pods(count: int, scheduler: str) -> list[Manifest]:
         )
         for i in range(count)
     ]
+
+
+def lifelike_pods(count: int, scheduler: str) -> list[Manifest]:
+    """Jobs of two pods, with requests, an image and rules drawn at random."""
+    pods = []
+    for index in range(count):
+        dice = Random(job := f"job-{index // 2:05}")
+        shape = {
+            "cpu": f"{dice.randrange(100, 3000, 10)}m",
+            "memory": f"{dice.randrange(128, 8192, 64)}Mi",
+            "gpus": dice.choice([0, 0, 0, 0, 1, 2]),
+            "image": f"registry.example/research/trainer:build-{dice.randrange(2000)}",
+            "nodeSelector": dice.choice([None, {ZONE_LABEL: dice.choice(ZONES)}]),
+            "tolerations": [{"key": f"team-{dice.randrange(40)}", "operator": "Exists"}],
+        }
+        pods.append(lifelike_pod(make_job_pod(job, index % 2, scheduler=scheduler, **shape)))
+    return pods
+
+
+def make_lifelike_node(index: int) -> Manifest:
+    return lifelike_node(make_cluster_node(index), index)
 
 
 def gpu_gangs(size: int, count: int, scheduler: str, gpus: int = 1, **pod: Any) -> list[Manifest]:
@@ -130,15 +167,19 @@ def blocked_gangs(count: int, scheduler: str) -> list[Manifest]:
 
 WORKLOADS = {
     "equal": Workload("equal pods", 10_000, equal_pods),
-    "different": Workload("all different requests, zone selectors", 5000, different_pods),
-    "gangs-8": Workload("GPU pods in gangs of 8", 5000, partial(gpu_gangs, 8)),
-    "gangs-1000": Workload("GPU pods in gangs of 1,000", 5000, partial(gpu_gangs, 1000)),
+    "different": Workload("all different requests, zone selectors", 5000, different_pods, most_a_node=10),
+    "gangs-8": Workload("GPU pods in gangs of 8", 5000, partial(gpu_gangs, 8), most_a_node=8),
+    "gangs-1000": Workload("GPU pods in gangs of 1,000", 5000, partial(gpu_gangs, 1000), most_a_node=8),
     "spread": Workload("a hard zone spread", 5000, spread_pods),
     "affinity": Workload("50 apps with host anti-affinity and preferred zone affinity", 5000, affinity_pods),
-    "volumes": Workload("a bound zonal CSI volume each, under attach limits", 5000, pods_with_bound_volumes),
-    "devices": Workload("a claim for one of 8 GPUs a node each", 2500, pods_with_device_claims, nodes=500),
+    "volumes": Workload(
+        "a bound zonal CSI volume each, under attach limits", 5000, pods_with_bound_volumes, most_a_node=20
+    ),
+    "devices": Workload(
+        "a claim for one of 8 GPUs a node each", 2500, pods_with_device_claims, nodes=500, most_a_node=5
+    ),
     "preemption": Workload(
-        "preemptors with 3 victims each", 1000, preemptors, nodes=1000, background=cpu_hogs
+        "preemptors with 3 victims each", 1000, preemptors, nodes=1000, background=cpu_hogs, most_a_node=1
     ),
     "behind": Workload(
         "equal pods behind as many that can never fit", 10_000, equal_pods, background=impossible_pods
@@ -146,5 +187,15 @@ WORKLOADS = {
     "blocked": Workload(
         "equal pods behind 1,000 blocked gangs", 10_000, equal_pods, background=blocked_gangs
     ),
-    "latency": Workload("one pod at a time", 200, equal_pods, one_at_a_time=True),
+    "latency": Workload("one pod at a time", 200, equal_pods, Arrival.ONE_AT_A_TIME),
+    "lifelike": Workload(
+        "10 KB pods of 2,500 shapes", 5000, lifelike_pods, make_node=make_lifelike_node, most_a_node=10
+    ),
+    "stream": Workload(
+        "lifelike pods coming and going, and node status churn",
+        2000,
+        lifelike_pods,
+        Arrival.STREAM,
+        make_node=make_lifelike_node,
+    ),
 }

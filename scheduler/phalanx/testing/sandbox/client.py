@@ -62,12 +62,16 @@ class Client:
         namespace: str | None = None,
         labels: str | None = None,
         fields: str | None = None,
+        since: int = 0,
         timeout: int = 60,
     ) -> Iterator[Manifest]:
-        """Events (`type`, `object`) for `timeout` seconds from now, starting with what already exists."""
+        """Events (`type`, `object`) for `timeout` seconds from now, starting with what already exists.
+
+        With `since`, they start after that resource version instead.
+        """
         params = {
             "watch": "true",
-            "resourceVersion": "0",
+            "resourceVersion": since,
             "timeoutSeconds": timeout,
             "labelSelector": labels,
             "fieldSelector": fields,
