@@ -1,4 +1,4 @@
-"""A cluster in daily use: pods arrive at a fixed rate, older ones are deleted, and nodes report their status."""
+"""A cluster in daily use: pods arrive at a fixed rate, older ones go, and nodes report their status."""
 
 import statistics
 import time
