@@ -3,10 +3,12 @@
 import gc
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 from benchmarks import workloads
+from benchmarks.engine_lifelike import lifelike
 from benchmarks.objects import make_job_pod, make_running_pod, node_name
 from benchmarks.observer import peak_memory_mib
 from benchmarks.report import Figures, Row
@@ -18,17 +20,26 @@ from phalanx.testing.builders import Manifest
 _NAME = "phalanx"
 _ROUNDS = 20
 
+Build = Callable[[int, str], list[Manifest]]
+ENGINE_WORKLOADS: dict[str, tuple[Build, int]] = {
+    "equal": (workloads.equal_pods, 20_000),
+    "different": (workloads.different_pods, 5000),
+    "spread": (workloads.spread_pods, 5000),
+    "affinity": (workloads.affinity_pods, 5000),
+    "gangs_of_8": (partial(workloads.gpu_gangs, 8), 5000),
+}
+"""Each with its number of pods."""
+
+
+def _rate(nodes: int, build: Build, count: int) -> float:
+    return count / Rig(nodes).place(build(count, _NAME))
+
 
 def _placements(scale: float) -> Figures:
-    figures = {}
-    for name, build, pods in (
-        ("equal", workloads.equal_pods, 20_000),
-        ("different", workloads.different_pods, 5000),
-        ("spread", workloads.spread_pods, 5000),
-        ("affinity", workloads.affinity_pods, 5000),
-    ):
-        count = scaled(pods, scale)
-        figures[f"{name}_pods_per_second"] = count / Rig(scaled(NODES, scale)).place(build(count, _NAME))
+    figures = {
+        f"{name}_pods_per_second": _rate(scaled(NODES, scale), build, scaled(pods, scale))
+        for name, (build, pods) in ENGINE_WORKLOADS.items()
+    }
     # Like nodes share their answers, so this is the other extreme.
     nodes, count = scaled(NODES, scale), scaled(20_000, scale)
     uneven = Rig(
@@ -37,6 +48,16 @@ def _placements(scale: float) -> Figures:
     figures["equal_pods_per_second,_no_two_nodes_alike"] = count / uneven.place(
         workloads.equal_pods(count, _NAME)
     )
+    return figures
+
+
+def _sizes(scale: float) -> Figures:
+    figures = {}
+    for size, pods in ((100, 500), (NODES, 5000), (50_000, 5000)):
+        nodes = scaled(size, scale)
+        figures[f"{size:,}_nodes:_start_up_ms"] = 1000 * Rig(nodes).start_up
+        for name, (build, _) in ENGINE_WORKLOADS.items():
+            figures[f"{size:,}_nodes:_{name}_pods_per_second"] = _rate(nodes, build, scaled(pods, scale))
     return figures
 
 
@@ -128,6 +149,8 @@ def _memory(scale: float) -> Figures:
 
 ENGINE_ROWS = {
     "engine": Row("the engine alone", _placements),
+    "engine-sizes": Row("the engine alone on 100, 5,000 and 50,000 nodes", _sizes),
+    "engine-lifelike": Row("a mixed cluster with 3,000 workloads, turnover and node churn", lifelike),
     "engine-gang": Row("one gang of 1,000, on an empty and on a full cluster", _gang),
     "engine-growth": Row("anti-affinity pods as the cluster grows", _growth),
     "engine-blocked": Row("steady churn beside 1,000 blocked gangs", _blocked),

@@ -19,12 +19,10 @@ from phalanx.model import ELASTIC_QUOTAS, NODES, POD_GROUPS, PODS, AnyKind, Obje
 from phalanx.operator.memory import freeze_survivors, tune_collector
 from phalanx.testing.builders import Manifest
 from phalanx.testing.fakes import RecordedEvents, RecordingClient
+from phalanx_plugins.topology_spread.siblings import OWNERS, SERVICES
 
 _KINDS: dict[str, AnyKind] = {
-    "Node": NODES,
-    "Pod": PODS,
-    "PodGroup": POD_GROUPS,
-    "ElasticQuota": ELASTIC_QUOTAS,
+    kind.name: kind for kind in (NODES, PODS, POD_GROUPS, ELASTIC_QUOTAS, SERVICES, *OWNERS)
 }
 _serials = count(1)
 
@@ -38,10 +36,8 @@ def decoded(manifests: Iterable[Manifest]) -> Decoded:
 def _decoding(manifests: Iterable[Manifest]) -> Iterator[tuple[AnyKind, Object]]:
     for manifest in manifests:
         serial, kind = next(_serials), _KINDS[manifest["kind"]]
-        manifest["metadata"] |= {
-            "uid": f"{serial:08x}-0000-4000-8000-{serial:012x}",
-            "resourceVersion": str(serial),
-        }
+        manifest["metadata"].setdefault("uid", f"{serial:08x}-0000-4000-8000-{serial:012x}")
+        manifest["metadata"]["resourceVersion"] = str(serial)
         yield kind, kind.decode(msgspec.json.encode(manifest))
 
 
@@ -68,10 +64,13 @@ class Rig:
         listed: defaultdict[AnyKind, dict[str, Object]] = defaultdict(dict)
         for kind, each in _decoding(chain(map(make_cluster_node, range(nodes)), running)):
             listed[kind][each.key] = each
+        start = time.process_time()
         for kind in list(listed):
             self.engine.replace(kind, listed.pop(kind))
         self.engine.start()
         self.settle()
+        self.start_up = time.process_time() - start
+        """CPU seconds to take in the decoded cluster."""
         freeze_survivors()
 
     def take(self, objects: Decoded) -> float:
