@@ -70,7 +70,7 @@ def config_map(name, **data):
 
 @pytest.fixture
 def small_pages(monkeypatch):
-    monkeypatch.setattr(module, "_PAGE_SIZE", 3)
+    monkeypatch.setattr("phalanx.kube.listing._PAGE_SIZE", 3)
 
 
 @on_a_loop

@@ -11,7 +11,6 @@ import pytest
 import yaml
 from aiohttp import web
 
-from phalanx.kube import informer
 from phalanx.kube.reader import Reader
 from phalanx.manifests import InputError, read_objects
 from phalanx.manifests.kinds import JOBS
@@ -59,7 +58,7 @@ def as_read(objects):
 
 @pytest.mark.parametrize("form", ["yaml", "json"])
 def test_kubectls_output_equals_the_cluster_read_in_pages(api, sandbox, tmp_path, monkeypatch, form):
-    monkeypatch.setattr(informer, "_PAGE_SIZE", 2)
+    monkeypatch.setattr("phalanx.kube.listing._PAGE_SIZE", 2)
     live = Reader(str(sandbox.kubeconfig)).read([NODES, PODS, POD_GROUPS])
     assert list(live.raw(NODES)) == NAMES
     (tmp_path / "dump").write_bytes(kubectl(sandbox, "get", "nodes,pods,podgroups", "-A", "-o", form))

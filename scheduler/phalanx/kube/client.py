@@ -13,8 +13,8 @@ from phalanx.framework.ports import Manifest
 from phalanx.kube.backoff import Backoff
 from phalanx.kube.binding import Binds, current_version
 from phalanx.kube.connection import JSON, MERGE_PATCH, STRATEGIC_PATCH, Connection
-from phalanx.kube.informer import pages
 from phalanx.kube.lanes import Lane, Lanes, Write
+from phalanx.kube.listing import pages
 from phalanx.kube.paths import path_of
 from phalanx.model import PODS, AnyKind, Pod
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from phalanx.framework import ClientConfig
 from phalanx.kube.proxies import proxy_for
+from phalanx.kube.tls import tls_context
 
 HOME_KUBECONFIG = "~/.kube/config"
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -110,29 +111,6 @@ class Credentials:
         return cluster
 
 
-def tls_context(
-    ca_file: str | None, ca_data: str | None, cert_file: str | None, key_file: str | None, verify: bool
-) -> ssl.SSLContext:
-    """Raises ValueError, saying which part could not be loaded."""
-    try:
-        context = ssl.create_default_context(cafile=ca_file, cadata=ca_data)
-    except OSError as error:
-        cause = _tls_cause(error, "it is not PEM")
-        raise ValueError(f"the certificate authority could not be loaded: {cause}") from None
-    # On from Python 3.13, and stricter than the certificates of many clusters.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if cert_file:
-        try:
-            # With no password, OpenSSL would wait for one at the terminal.
-            context.load_cert_chain(cert_file, key_file, password="")
-        except OSError as error:
-            cause = _tls_cause(error, "it is not PEM, or its key is encrypted or is not its own")
-            raise ValueError(f"the client certificate could not be loaded: {cause}") from None
-    return context
-
-
 def _drop_blanks(entry: dict[str, Any]) -> dict[str, Any]:
     """In place. To kubectl a blank field is absent; to the loader it hides the field's alternative."""
     for field in [field for field, value in entry.items() if value in ("", None)]:
@@ -144,10 +122,6 @@ def _authorization(loaded: Any) -> str | None:
     header: str | None = loaded.get_api_key_with_prefix("BearerToken")
     # A token file ends with a line break, which would end the header.
     return " ".join(header.split()) if header else None
-
-
-def _tls_cause(error: OSError, if_unreadable: str) -> str:
-    return if_unreadable if isinstance(error, ssl.SSLError) else _cause(error)
 
 
 def _cause(error: Exception) -> str:

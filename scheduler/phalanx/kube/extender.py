@@ -18,7 +18,7 @@ from phalanx.cluster.cache import Cache
 from phalanx.framework import ApiClient, ApiError
 from phalanx.framework.extender import ExtenderError, Filtered
 from phalanx.framework.ports import Manifest, map_concurrently
-from phalanx.kube.credentials import tls_context
+from phalanx.kube.tls import tls_context
 from phalanx.model import PODS, Kind, Pod, Resource
 from phalanx.model.meta import read_metadata
 

@@ -4,7 +4,7 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing
 from typing import Protocol
 
@@ -13,11 +13,11 @@ import structlog
 
 from phalanx.framework import ApiError
 from phalanx.kube.backoff import Backoff
-from phalanx.kube.connection import JSON, Connection
+from phalanx.kube.connection import Connection
+from phalanx.kube.listing import identity, pages
 from phalanx.kube.paths import path_of
 from phalanx.model import AnyKind, Object, Wire, object_key
 
-_PAGE_SIZE = 1000
 _DECODED_A_TURN = 250
 _LOOK_FOR_ABSENT_KIND_EVERY = 5.0
 # A stalled watch looks like a quiet one, since not every server sends bookmarks. So after this much silence,
@@ -38,28 +38,9 @@ class Sink(Protocol):
     def replace(self, kind: AnyKind, listed: Mapping[str, Object], absence: str) -> None: ...
 
 
-class _Identity(Wire, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Head(Wire, frozen=True):
-    """Of an object, a bookmark or an error."""
-
-    metadata: _Identity = _Identity()
+class _Failure(Wire, frozen=True):
     code: int = 0
     message: str = ""
-
-
-class _Metadata(Wire, frozen=True):
-    metadata: _Identity = _Identity()
-
-
-class Page(Wire, frozen=True):
-    metadata: _Identity
-    items: list[msgspec.Raw] | None = None
 
 
 class _Event(Wire, frozen=True):
@@ -68,31 +49,6 @@ class _Event(Wire, frozen=True):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
-_decode_metadata = msgspec.json.Decoder(_Metadata).decode
-
-
-def identity(raw: msgspec.Raw) -> _Identity:
-    return _decode_metadata(raw).metadata
-
-
-async def pages(
-    connection: Connection, path: str, query: Mapping[str, object] = {}, accept: str = JSON
-) -> AsyncGenerator[Page]:
-    """A consistent listing. The server works on each page while the caller reads the one before."""
-
-    def fetch(token: str) -> asyncio.Task[bytes]:
-        asked = {**query, "limit": _PAGE_SIZE, "continue": token}
-        return asyncio.create_task(connection.request("GET", path, query=asked, accept=accept))
-
-    coming: asyncio.Task[bytes] | None = fetch("")
-    try:
-        while coming is not None:
-            page = msgspec.json.decode(await coming, type=Page)
-            coming = fetch(page.metadata.next_page) if page.metadata.next_page else None
-            yield page
-    finally:
-        if coming is not None:
-            coming.cancel()
 
 
 class Informer:
@@ -183,7 +139,7 @@ class Informer:
             for line in filter(None, lines):
                 event = _decode_event(line)
                 if event.type == "ERROR":
-                    failure = msgspec.json.decode(event.object, type=_Head)
+                    failure = msgspec.json.decode(event.object, type=_Failure)
                     raise ApiError(failure.code, failure.message)
                 last = event.object
                 if event.type == "BOOKMARK":

@@ -11,7 +11,7 @@ import msgspec
 from phalanx.framework import ApiError
 from phalanx.kube.connection import Connection
 from phalanx.kube.credentials import HOME_KUBECONFIG, Credentials, CredentialsError
-from phalanx.kube.informer import identity, pages
+from phalanx.kube.listing import identity, pages
 from phalanx.kube.paths import path_of
 from phalanx.manifests import InputError, Objects
 from phalanx.model import AnyKind, object_key

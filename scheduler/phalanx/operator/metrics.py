@@ -1,7 +1,7 @@
 """Prometheus metrics. No label grows with pods or groups."""
 
 from collections import Counter as Tally
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
@@ -73,10 +73,8 @@ class Metrics:
 class StateCollector(Collector):
     """Reads what is already counted elsewhere, at the time of the scrape."""
 
-    def __init__(
-        self, engine: Engine, lanes: Lanes, informers: Sequence[Informer], is_leader: Callable[[], bool]
-    ) -> None:
-        self._engine, self._lanes, self._informers, self._is_leader = engine, lanes, informers, is_leader
+    def __init__(self, engine: Engine, lanes: Lanes, informers: Sequence[Informer]) -> None:
+        self._engine, self._lanes, self._informers = engine, lanes, informers
 
     def collect(self) -> Iterator[Metric]:
         engine, lanes = self._engine, self._lanes
@@ -107,7 +105,7 @@ class StateCollector(Collector):
             "phalanx_permit_waiting_pods", "Pods held at Permit.", len(engine.shared.waiting_pods)
         )
         yield GaugeMetricFamily(
-            "phalanx_leader", "1 while this replica is the one that schedules.", self._is_leader()
+            "phalanx_leader", "1 while this replica is the one that schedules.", engine.is_started
         )
 
     def _gang_states(self) -> Tally[str]:

@@ -12,7 +12,8 @@ from phalanx.framework import ApiError
 from phalanx.kube.backoff import Backoff
 from phalanx.kube.client import timestamp
 from phalanx.kube.connection import Connection
-from phalanx.kube.informer import Informer, identity, pages
+from phalanx.kube.informer import Informer
+from phalanx.kube.listing import identity, pages
 from phalanx.kube.paths import path_of
 from phalanx.model import PODS
 
