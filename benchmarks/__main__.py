@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import argparse
+import compileall
 import json
 import multiprocessing
 import os
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from rich.console import Console
 
+import phalanx
+import phalanx_plugins
 from benchmarks import end_to_end
 from benchmarks.engine import ENGINE_ROWS
 from benchmarks.observer import StalledError
@@ -27,6 +30,9 @@ _ROWS = ENGINE_ROWS | QUOTA_ROWS | TOPOLOGY_ROWS | OPERATION_ROWS | WHAT_IF_ROWS
 
 def main() -> None:
     options = _parse_options()
+    # An installed package has its bytecode. A checkout may not, and start-up is part of what is timed.
+    for folder in (*phalanx.__path__, *phalanx_plugins.__path__):
+        compileall.compile_dir(folder, quiet=1)
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
     console = Console(highlight=False)
     console.print(machine)

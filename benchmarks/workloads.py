@@ -68,7 +68,7 @@ def lifelike_pods(count: int, scheduler: str) -> list[Manifest]:
     pods = []
     for index in range(count):
         dice = Random(job := f"job-{index // 2:05}")
-        shape = {
+        shape: dict[str, Any] = {
             "cpu": f"{dice.randrange(100, 3000, 10)}m",
             "memory": f"{dice.randrange(128, 8192, 64)}Mi",
             "gpus": dice.choice([0, 0, 0, 0, 1, 2]),

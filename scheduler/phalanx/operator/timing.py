@@ -1,9 +1,12 @@
 """Times attempts and extension points from outside, since the engine reads no clock."""
 
+# Methods are replaced by assignment, so that mypy still checks their names.
+# mypy: disable-error-code="method-assign"
+
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from functools import cache
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 from prometheus_client import Histogram
 
@@ -15,6 +18,8 @@ from phalanx.framework.runtime import Framework
 from phalanx.model import Pod
 from phalanx.operator.metrics import Metrics
 
+_Method = TypeVar("_Method", bound=Callable[..., object])
+
 _STATUS_LABELS = {
     Code.UNSCHEDULABLE: "Unschedulable",
     Code.UNRESOLVABLE: "UnschedulableAndUnresolvable",
@@ -23,21 +28,22 @@ _STATUS_LABELS = {
 
 
 def time_extension_points(framework: Framework, metrics: Metrics) -> None:
-    def wrap(point: Point, owner: object, method: str, timed: Callable[..., object]) -> None:
+    def wrap(point: Point, method: _Method, timed: Callable[..., Any] = _timed) -> _Method:
         label = point[0].upper() + point[1:]
         histogram = cache(lambda status: metrics.point_duration.labels(label, status, framework.name))
-        if framework.at[point]:
-            setattr(owner, method, timed(getattr(owner, method), histogram))
+        return timed(method, histogram) if framework.at[point] else method
 
-    wrap(Point.PRE_FILTER, framework.filtering, "pre_filter", _timed)
-    wrap(Point.FILTER, framework.filtering, "feasible", _timed)
-    wrap(Point.POST_FILTER, framework, "post_filter", _timed)
-    wrap(Point.POST_FILTER, framework, "post_filter_gang", _timed_steps)
-    wrap(Point.SCORE, framework.scoring, "best", _timed)
-    wrap(Point.RESERVE, framework, "reserve", _timed)
-    wrap(Point.PERMIT, framework, "permit", _timed)
-    for point, method in ((Point.PRE_BIND, "pre_bind"), (Point.BIND, "bind"), (Point.POST_BIND, "post_bind")):
-        wrap(point, framework, method, _timed_async)
+    filtering, scoring = framework.filtering, framework.scoring
+    filtering.pre_filter = wrap(Point.PRE_FILTER, filtering.pre_filter)
+    filtering.feasible = wrap(Point.FILTER, filtering.feasible)
+    scoring.best = wrap(Point.SCORE, scoring.best)
+    framework.post_filter = wrap(Point.POST_FILTER, framework.post_filter)
+    framework.post_filter_gang = wrap(Point.POST_FILTER, framework.post_filter_gang, _timed_steps)
+    framework.reserve = wrap(Point.RESERVE, framework.reserve)
+    framework.permit = wrap(Point.PERMIT, framework.permit)
+    framework.pre_bind = wrap(Point.PRE_BIND, framework.pre_bind, _timed_async)
+    framework.bind = wrap(Point.BIND, framework.bind, _timed_async)
+    framework.post_bind = wrap(Point.POST_BIND, framework.post_bind, _timed_async)
 
 
 def time_attempts(engine: Engine, metrics: Metrics) -> None:
