@@ -26,6 +26,7 @@ from phalanx_plugins.coscheduling.holds import Held, Hold, Holds
 from phalanx_plugins.preemption.ability import can_preempt
 
 _IS_CORDONED = attrgetter("unschedulable")
+_LOWEST_PRIORITY = -(2**31)
 
 
 class CoschedulingArgs(Args, frozen=True):
@@ -82,6 +83,9 @@ class Coscheduling(GangPlugin, PreFilterPlugin, PreBindPlugin):
             return None
         message = f"{gang.ref} waits for its minResources: the cluster lacks {', '.join(lacking)}"
         return Status(Code.UNRESOLVABLE, message, timeout=self._until_one_lapses(holds))
+
+    def held(self) -> Amounts:
+        return self._holds.against(None, _LOWEST_PRIORITY, self.handle.now).amounts
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         if not self._holds.by_group:

@@ -111,7 +111,7 @@ class Reservation(
             return None
         told = hold.holder.told
         start = told if told is not None and is_estimate(told) else None
-        return Holding(hold.holder.gang.ref, hold.holder.priority, start, hold.until)
+        return Holding(hold.holder.gang.ref, hold.holder.priority, start, hold.until, hold.amounts)
 
     def needs_refusal(self, pod: Pod) -> bool:
         if pod.group is None:

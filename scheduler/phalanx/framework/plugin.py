@@ -14,7 +14,7 @@ from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import Status
-from phalanx.model import Pod, PodGroup, PodSpec
+from phalanx.model import Amounts, Pod, PodGroup, PodSpec
 
 if TYPE_CHECKING:
     from phalanx.framework.diagnosis import Diagnosis
@@ -217,6 +217,10 @@ class GangPlugin(PermitPlugin):
     def admit(self, gang: Gang, placed: Sequence[Pod]) -> Status | None:
         """The last word on a start, while the members are in the snapshot on trial. It changes nothing."""
         return None
+
+    def held(self) -> Amounts:
+        """What is kept, on no node in particular, for gangs that have begun to start."""
+        return {}
 
 
 class PreBindPlugin(Plugin):

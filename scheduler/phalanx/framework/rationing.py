@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from phalanx.cluster.arrays import Ints
 from phalanx.framework.plugin import FilterPlugin
-from phalanx.model import GroupRef, Pod
+from phalanx.model import Amounts, GroupRef, Pod
 
 
 class Holding(NamedTuple):
@@ -16,6 +16,8 @@ class Holding(NamedTuple):
     """When the gang is estimated to start, if that can be told."""
     lent_until: float
     """Work that ends by then may use its room."""
+    amounts: Mapping[str, Amounts]
+    """By node."""
 
 
 class RationingPlugin(FilterPlugin):
