@@ -222,7 +222,9 @@ def answers(harness, probes):
         found[resource, "free"] = by_name(view.nodes.free(resource))
         found[resource, "scored"] = by_name(view.nodes.scored(resource))
         found[resource, "below"] = [by_name(view.requested_below(each, resource)) for each in PRIORITIES]
-    found["holders"] = [view.image_holders(image) for image in IMAGES]
+    for image in IMAGES:
+        copies = view.copies_of(image)
+        found[image] = copies and by_name(copies.sizes, view.nodes.at_rows(copies.rows))
     found["anti-affinity"] = [node.name for node in view.nodes_with_required_anti_affinity_pods()]
     return found
 

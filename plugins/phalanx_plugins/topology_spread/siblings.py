@@ -1,7 +1,5 @@
 """Which pods a pod with no constraints of its own is spread away from."""
 
-from collections import defaultdict
-
 from phalanx.framework import Handle, SelectorIndex
 from phalanx.model import (
     EVERYTHING,
@@ -54,15 +52,14 @@ OWNERS = (
 class Siblings:
     def __init__(self, handle: Handle) -> None:
         self._owners = {(kind.api_version, kind.name): handle.informer(kind) for kind in OWNERS}
-        self._services: defaultdict[str, SelectorIndex[tuple[str, Selector]]] = defaultdict(SelectorIndex)
+        self._services = SelectorIndex[tuple[str, Selector]]()
         handle.informer(SERVICES).on_change(self._service_changed)
 
     def selector(self, pod: Pod) -> Selector:
         """That of its Services and its controller together; EVERYTHING if it has none."""
         combined = EVERYTHING
-        if pod.namespace in self._services:
-            for _, selector in self._services[pod.namespace].matching(pod.labels):
-                combined &= selector
+        for _, selector in self._services.matching(pod.labels, pod.namespace) if self._services else ():
+            combined &= selector
         controller = pod.controller
         if controller and (owners := self._owners.get((controller.api_version, controller.kind))):
             owner = owners.get(controller.name, pod.namespace)
@@ -71,8 +68,6 @@ class Siblings:
 
     def _service_changed(self, old: Resource[_Plain] | None, new: Resource[_Plain] | None) -> None:
         if old is not None:
-            self._services[old.namespace].discard((old.name, old.body.selector))
-            if not self._services[old.namespace]:
-                del self._services[old.namespace]
+            self._services.discard((old.key, old.body.selector))
         if new is not None and new.body.spec.selector:
-            self._services[new.namespace].add((new.name, new.body.selector), new.body.selector)
+            self._services.add((new.key, new.body.selector), new.body.selector, [new.namespace])

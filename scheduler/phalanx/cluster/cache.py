@@ -98,13 +98,13 @@ class Cache:
             self.snapshot.remove_pod(before)
         if after is not None:
             self.snapshot.add_pod(after)
-            self.snapshot.table.by_name[after.node_name].revision += 1
+            self.snapshot.recheck(after.node_name)
         self.on_change(changes)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is not None:
             self.snapshot.set_node(new)
-            self.snapshot.table.by_name[new.name].revision += 1
+            self.snapshot.recheck(new.name)
             changes = node_changes(old, new) if old else [Change.NODE_ADDED]
         elif old is not None:
             self.snapshot.remove_node(old.name)

@@ -1,9 +1,9 @@
 """Properties of nodes as interned integers, so that a rule is judged once for each distinct value."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+import msgspec
 import numpy as np
 
 from phalanx.cluster.arrays import Ints, Rows
@@ -14,8 +14,7 @@ from phalanx.model import Node
 Value = TypeVar("Value", bound=Hashable)
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(msgspec.Struct, frozen=True):
     """Reads one label of a node."""
 
     key: str

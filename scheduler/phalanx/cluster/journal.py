@@ -1,5 +1,6 @@
 """Which rows changed since a reader last looked, and arrays that keep themselves current from that."""
 
+from array import array
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -11,33 +12,33 @@ from phalanx.cluster.arrays import Rows
 Array = TypeVar("Array", bound=NDArray[Any])
 
 # A reader further behind than this starts afresh, which by then costs about the same.
-_KEPT = 2048
+_KEPT = 8192
 
 
 class Journal:
     def __init__(self) -> None:
         self.version = 0
-        self._rows: list[int] = []
+        self.last_row = 0
+        self._rows = array("q")
 
     def note(self, row: int) -> None:
         self.version += 1
+        self.last_row = row
         self._rows.append(row)
         if len(self._rows) > 2 * _KEPT:
             del self._rows[:_KEPT]
-
-    def only_row_since(self, version: int) -> int:
-        """The row, if there has been exactly one change after `version`; otherwise -1."""
-        return self._rows[-1] if self.version - version == 1 else -1
 
     def since(self, version: int, size: int) -> Rows | None:
         """The rows below `size` that changed after `version`, or None if that is no longer known."""
         behind = self.version - version
         if behind > len(self._rows):
             return None
-        if behind == 1 and (row := self._rows[-1]) < size:
-            return slice(row, row + 1)
-        rows = set(self._rows[len(self._rows) - behind :])
-        return np.array([row for row in rows if row < size], dtype=np.intp)
+        if behind == 1 and self.last_row < size:
+            return slice(self.last_row, self.last_row + 1)
+        # The extra element takes the rows that are gone.
+        changed = np.zeros(size + 1, np.bool_)
+        changed.put(np.frombuffer(self._rows[len(self._rows) - behind :], np.int64), True, mode="clip")
+        return changed[:size].nonzero()[0]
 
 
 class Derived(Generic[Array]):

@@ -8,7 +8,7 @@ from phalanx.cluster.selector_index import SelectorIndex, discard_nested
 from phalanx.cluster.table import count_down
 from phalanx.model import AffinityTerm, Pod, Selector
 
-_MAX_INDEXED_LABELS = 64
+_MAX_INDEXED_LABELS = 1024
 
 
 class PodQuery(NamedTuple):
@@ -33,6 +33,13 @@ class HeldTerm(NamedTuple):
     term: AffinityTerm
     namespace: str
 
+    @property
+    def reach(self) -> frozenset[str] | None:
+        """The namespaces whose pods the term selects. None if that depends on their labels."""
+        if self.term.namespace_selector is not None:
+            return None
+        return self.term.namespaces or frozenset([self.namespace])
+
 
 class PodIndex:
     def __init__(self) -> None:
@@ -47,13 +54,13 @@ class PodIndex:
     def add(self, pod: Pod) -> None:
         self.by_uid[pod.uid] = pod
         self.priorities[pod.spec.priority] += 1
-        for key, by_value in self._by_label.items():
-            if key in pod.labels:
-                by_value.setdefault(pod.labels[key], {})[pod.uid] = pod
+        for key in pod.labels if self._by_label else ():
+            if key in self._by_label:
+                self._by_label[key].setdefault(pod.labels[key], {})[pod.uid] = pod
         for term in pod.spec.affinity_terms:
             held = HeldTerm(term, pod.namespace)
             if held not in self.by_term:
-                self.terms.add(held, term.selector)
+                self.terms.add(held, term.selector, held.reach)
             self.by_term.setdefault(held, {})[pod.uid] = pod
         if pod.spec.volumes:
             for claim in _claims(pod):
@@ -62,9 +69,9 @@ class PodIndex:
     def remove(self, pod: Pod) -> None:
         del self.by_uid[pod.uid]
         count_down(self.priorities, pod.spec.priority)
-        for key, by_value in self._by_label.items():
-            if key in pod.labels:
-                discard_nested(by_value, pod.labels[key], pod.uid)
+        for key in pod.labels if self._by_label else ():
+            if key in self._by_label:
+                discard_nested(self._by_label[key], pod.labels[key], pod.uid)
         for term in pod.spec.affinity_terms:
             held = HeldTerm(term, pod.namespace)
             discard_nested(self.by_term, held, pod.uid)

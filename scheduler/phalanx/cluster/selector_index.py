@@ -1,51 +1,66 @@
 """Finds the selectors that match a set of labels without trying them all."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Generic, TypeVar
 
 from phalanx.model import Selector
 
 Item = TypeVar("Item", bound=Hashable)
 _Anchor = tuple[str, str] | None
+_EVERYWHERE = (None,)
 
 
 class SelectorIndex(Generic[Item]):
-    """Files each selector under the values of one `In` requirement; the few with none are always tried."""
+    """Files each selector under the values of one `In` requirement; the few with none are always tried.
+
+    Within those it is filed by namespace, since many namespaces run the same chart with the same labels.
+    """
 
     def __init__(self) -> None:
-        self._filed: dict[_Anchor, dict[Item, Selector]] = {}
-        self._anchors: dict[Item, list[_Anchor]] = {}
+        self._filed: dict[_Anchor, dict[str | None, dict[Item, Selector]]] = {}
+        self._places: dict[Item, tuple[list[_Anchor], Collection[str | None]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._anchors)
+        return bool(self._places)
 
-    def add(self, item: Item, selector: Selector) -> None:
+    def add(self, item: Item, selector: Selector, namespaces: Collection[str] | None = None) -> None:
+        """With no `namespaces`, it is found from every one."""
+        scopes = _EVERYWHERE if namespaces is None else namespaces
         choices: list[list[_Anchor]] = [
             [(requirement.key, value) for value in set(requirement.values)]
             for requirement in selector.requirements
             if requirement.operator == "In"
         ]
+
+        def crowd(anchors: list[_Anchor]) -> int:
+            return sum(len(self._filed.get(each, {}).get(scope, ())) for each in anchors for scope in scopes)
+
         # The least crowded choice keeps selectors that share a label from piling up under it.
-        self._anchors[item] = min(choices or [[None]], key=self._crowd)
-        for anchor in self._anchors[item]:
-            self._filed.setdefault(anchor, {})[item] = selector
+        anchors = min(choices or [[None]], key=crowd)
+        self._places[item] = anchors, scopes
+        for anchor in anchors:
+            for scope in scopes:
+                self._filed.setdefault(anchor, {}).setdefault(scope, {})[item] = selector
 
     def discard(self, item: Item) -> None:
-        for anchor in self._anchors.pop(item, ()):
-            discard_nested(self._filed, anchor, item)
+        anchors, scopes = self._places.pop(item, ((), ()))
+        for anchor in anchors if scopes else ():
+            for scope in scopes:
+                discard_nested(self._filed[anchor], scope, item)
+            if not self._filed[anchor]:
+                del self._filed[anchor]
 
-    def matching(self, labels: Mapping[str, str]) -> list[Item]:
+    def matching(self, labels: Mapping[str, str], namespace: str = "") -> list[Item]:
         filed = self._filed
         return [
             item
             for anchor in (None, *labels.items())
             if anchor in filed
-            for item, selector in filed[anchor].items()
+            for scope in (None, namespace)
+            if scope in filed[anchor]
+            for item, selector in filed[anchor][scope].items()
             if selector.matches(labels)
         ]
-
-    def _crowd(self, anchors: list[_Anchor]) -> int:
-        return sum(len(self._filed.get(anchor, ())) for anchor in anchors)
 
 
 _Outer = TypeVar("_Outer")

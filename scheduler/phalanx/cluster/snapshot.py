@@ -7,6 +7,7 @@ import numpy as np
 
 from phalanx.cluster.arrays import Ints, Rows
 from phalanx.cluster.facets import pick
+from phalanx.cluster.images import Copies
 from phalanx.cluster.journal import Derived
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
@@ -70,8 +71,8 @@ class Snapshot:
         return self._tallies.get(sort)
 
     def terms_selecting(self, pod: Pod) -> list[HeldTerm]:
-        """The affinity terms of placed pods whose label selector matches; namespaces are not checked."""
-        return self._pods.terms.matching(pod.labels) if self._pods.by_term else []
+        """The affinity terms of placed pods that select this one, if their `namespaceSelector` does too."""
+        return self._pods.terms.matching(pod.labels, pod.namespace) if self._pods.by_term else []
 
     def nodes_with_affinity_pods(self) -> list[NodeInfo]:
         """The nodes that hold a pod with any pod affinity or anti-affinity term."""
@@ -105,12 +106,9 @@ class Snapshot:
         column.refresh(table.row_journal, len(table.infos), partial(self._sum_below, priority, resource))
         return column.values
 
-    def image_holders(self, image: str) -> int:
-        """How many nodes hold the image."""
-        return len(self.table.image_holders.get(image, ()))
-
-    def nodes_with_image(self, image: str) -> Nodes:
-        return self.view(*self.table.image_holders.get(image, ()))
+    def copies_of(self, image: str) -> Copies | None:
+        """None if no node holds the image. Do not change the arrays, or keep them."""
+        return self.table.images.copies(image)
 
     def touch(self, node_name: str) -> None:
         """Has cached answers for a node worked out again, as if its pods had changed."""

@@ -1,12 +1,13 @@
 """The nodes as rows with no gaps, and the columns over them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from phalanx.cluster.columns import Columns
 from phalanx.cluster.facets import Facet
+from phalanx.cluster.images import ImageIndex
 from phalanx.cluster.journal import Journal
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.model import Node, Pod
@@ -23,7 +24,7 @@ class NodeTable:
         self.allocatable = Columns()
         self.requested = Columns()
         self.scored = Columns()
-        self.image_holders: dict[str, list[NodeInfo]] = {}
+        self.images = ImageIndex()
         self.node_journal = Journal()
         """Rows whose Node object changed."""
         self.row_journal = Journal()
@@ -41,7 +42,7 @@ class NodeTable:
         return info
 
     def set_node(self, info: NodeInfo, node: Node) -> None:
-        self._note_images(info, info.node.images if info.row >= 0 else {}, node.images)
+        self.images.update(info, info.node.images if info.row >= 0 else {}, node.images)
         if info.row < 0:
             info.row = len(self.infos)
             self.infos.append(info)
@@ -55,12 +56,13 @@ class NodeTable:
 
     def remove_node(self, info: NodeInfo) -> None:
         """Moves the last row into the gap."""
-        self._note_images(info, info.node.images, {})
+        self.images.update(info, info.node.images, {})
         last = self.infos.pop()
         self._note(last.row)
         if last is not info:
             last.row = info.row
             self.infos[last.row] = last
+            self.images.moved(last, len(self.infos))
             self._write_row(last)
         info.row = -1
         self._drop_if_unused(info)
@@ -99,14 +101,6 @@ class NodeTable:
     def _note(self, row: int) -> None:
         self.node_journal.note(row)
         self.row_journal.note(row)
-
-    def _note_images(self, info: NodeInfo, before: Mapping[str, int], after: Mapping[str, int]) -> None:
-        for image in after.keys() - before.keys():
-            self.image_holders.setdefault(image, []).append(info)
-        for image in before.keys() - after.keys():
-            self.image_holders[image].remove(info)
-            if not self.image_holders[image]:
-                del self.image_holders[image]
 
     def _drop_if_unused(self, info: NodeInfo) -> None:
         if info.row < 0 and not info.pods:

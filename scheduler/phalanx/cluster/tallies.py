@@ -35,7 +35,7 @@ class Tallies:
         return counts[: len(self._table.infos)]
 
     def count(self, pod: Pod, row: int, step: int) -> None:
-        for query in self._queries.matching(pod.labels):
+        for query in self._queries.matching(pod.labels, pod.namespace):
             if query.in_scope(pod):
                 self.counts[query][row] += step
         for term in pod.spec.affinity_terms:
@@ -47,7 +47,7 @@ class Tallies:
         by_name = self._table.by_name
         if isinstance(sort, PodQuery):
             pods = self._pods.select(sort)
-            self._queries.add(sort, sort.selector)
+            self._queries.add(sort, sort.selector, sort.namespaces)
         else:
             holders = self._pods.by_term.get(sort, {}).values()
             # A pod that states a term twice is counted twice, as its weight is.

@@ -10,7 +10,7 @@ from phalanx.cluster.nodes import Nodes
 from phalanx.cluster.table import NodeTable
 from phalanx.framework.diagnosis import Diagnosis
 from phalanx.framework.plugin import Depends, FilterPlugin
-from phalanx.framework.results import Results
+from phalanx.framework.results import results_for
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import PluginError
 from phalanx.model import Pod
@@ -23,7 +23,7 @@ class FilterStep:
         self.is_local = plugin.depends_on is not Depends.EVERYTHING
         """Whether the pods on one node have no bearing on its answer for another."""
         self.reads_pods = plugin.depends_on in (Depends.NODE_AND_PODS, Depends.EVERYTHING)
-        self._results = Results(table, plugin.depends_on, self.refused)
+        self._results = results_for(table, plugin.depends_on, self.refused)
 
     def reasons(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mapping[str, Mask]:
         try:

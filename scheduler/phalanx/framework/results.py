@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any, Generic
 
+from phalanx.cluster.arrays import Rows
 from phalanx.cluster.journal import Array, Derived
 from phalanx.cluster.nodes import Nodes
 from phalanx.cluster.recent import Recent
@@ -13,6 +14,11 @@ from phalanx.model import Pod
 
 _MAX_BYTES = 8 * 2**20
 _MAX_KEYS = 4096
+# What fits in those bytes on 5,000 nodes. A larger cluster has no fewer shapes.
+_MIN_KEYS = 200
+_NO_KEY = object()
+
+Evaluate = Callable[[CycleState, Pod, Nodes], Array]
 
 
 class Result(Derived[Array]):
@@ -23,37 +29,33 @@ class Result(Derived[Array]):
 
 
 class Results(Generic[Array]):
-    def __init__(
-        self, table: NodeTable, depends: Depends, evaluate: Callable[[CycleState, Pod, Nodes], Array]
-    ) -> None:
-        self._table = table
-        self._evaluate = evaluate
-        self._reads_pods = not depends.is_static
-        self._row_by_row = depends is not Depends.ALL_NODES
-        self._journal = table.row_journal if self._reads_pods else table.node_journal
+    """For a plugin whose answer for a node is made from that node alone."""
+
+    _result: Result[Array]
+
+    def __init__(self, table: NodeTable, depends: Depends, evaluate: Evaluate[Array]) -> None:
+        self._table, self._evaluate = table, evaluate
+        self._is_static = depends.is_static
+        self._journal = table.node_journal if self._is_static else table.row_journal
         self._by_key = Recent[Hashable, Result[Array]]()
-        self._shares_by_amounts = depends is Depends.AMOUNTS
-        self._by_amounts: dict[tuple[Hashable, bytes], Any] = {}
         self._met: set[Hashable] = set()
-        self._last: tuple[Hashable, Result[Array]] | None = None
+        # The last key asked for, whose result a run of like pods gets without a look-up.
+        self._key: Hashable = _NO_KEY
         table.sweepers.append(self._sweep)
 
     def get(self, key: Hashable, state: CycleState, pod: Pod) -> Result[Array]:
-        if self._last is None or self._last[0] is not key:
-            known = self._by_key.use(key)
-            self._last = key, known or self._start(key, state, pod)
-        result = self._last[1]
-        if result.version != self._journal.version and not (
-            self._shares_by_amounts and self._copy_from_a_like_node(result, key, state, pod)
-        ):
-            self._refresh(result, state, pod)
+        if key is not self._key:
+            self._result, self._key = self._by_key.use(key) or self._start(key, state, pod), key
+        result = self._result
+        if result.version != self._journal.version:
+            self._catch_up(result, state, pod)
         return result
 
-    def is_first_use(self, key: Hashable) -> bool:
-        """True only once for a key, so that one which may never come again need not be kept."""
+    def is_new(self, key: Hashable) -> bool:
+        """Whether the key has not come lately. The result for such a key would be dropped unused."""
         if key in self._by_key or key in self._met:
             return False
-        if len(self._met) == _MAX_KEYS:
+        if len(self._met) == _MIN_KEYS:
             self._met.clear()
         self._met.add(key)
         return True
@@ -62,33 +64,14 @@ class Results(Generic[Array]):
         values = self._everywhere(state, pod)
         result = Result(values, self._journal.version)
         self._note_if_uniform(result)
-        self._by_key.add(key, result, min(_MAX_KEYS, 1 + _MAX_BYTES // (values.nbytes + 1)))
+        self._by_key.add(key, result, min(_MAX_KEYS, max(_MIN_KEYS, _MAX_BYTES // (values.nbytes + 1))))
         return result
 
-    def _copy_from_a_like_node(
-        self, result: Result[Array], key: Hashable, state: CycleState, pod: Pod
-    ) -> bool:
-        """The usual case in a run of like pods: one of them has just been put on one node."""
-        table, row = self._table, self._journal.only_row_since(result.version)
-        if not 0 <= row < len(table.infos) == len(result.values):
-            return False
-        case = key, table.infos[row].amounts()
-        value = self._by_amounts.get(case)
-        if value is None:
-            if len(self._by_amounts) == _MAX_KEYS:
-                self._by_amounts.clear()
-            value = self._by_amounts[case] = self._evaluate(state, pod, Nodes(table, slice(row, row + 1)))[0]
-        result.values[row], result.version = value, self._journal.version
-        return True
+    def _catch_up(self, result: Result[Array], state: CycleState, pod: Pod) -> None:
+        def evaluate(rows: Rows) -> Array:
+            return self._evaluate(state, pod, Nodes(self._table, rows))
 
-    def _refresh(self, result: Result[Array], state: CycleState, pod: Pod) -> None:
-        table = self._table
-        if self._row_by_row:
-            result.refresh(
-                self._journal, len(table.infos), lambda rows: self._evaluate(state, pod, Nodes(table, rows))
-            )
-        else:
-            result.values, result.version = self._everywhere(state, pod), self._journal.version
+        result.refresh(self._journal, len(self._table.infos), evaluate)
         self._note_if_uniform(result)
 
     def _everywhere(self, state: CycleState, pod: Pod) -> Array:
@@ -97,10 +80,47 @@ class Results(Generic[Array]):
     def _note_if_uniform(self, result: Result[Array]) -> None:
         # Not worth checking where every placement changes the result.
         values = result.values
-        result.uniform = not self._reads_pods and len(values) > 0 and bool((values == values[0]).all())
+        result.uniform = self._is_static and len(values) > 0 and bool((values == values[0]).all())
 
     def _sweep(self) -> None:
         self._by_key.sweep()
-        self._by_amounts.clear()
         self._met.clear()
-        self._last = None
+        self._key = _NO_KEY
+
+
+class _OfAllNodes(Results[Array]):
+    """A change to one node may change the answer for any."""
+
+    def _catch_up(self, result: Result[Array], state: CycleState, pod: Pod) -> None:
+        result.values, result.version = self._everywhere(state, pod), self._journal.version
+        self._note_if_uniform(result)
+
+
+class _OfAmounts(Results[Array]):
+    """In a run of like pods, the node that took the last one gets the answer of a like node before it."""
+
+    def __init__(self, table: NodeTable, depends: Depends, evaluate: Evaluate[Array]) -> None:
+        super().__init__(table, depends, evaluate)
+        self._by_amounts: dict[tuple[Hashable, bytes], Any] = {}
+        table.sweepers.append(self._by_amounts.clear)
+
+    def _catch_up(self, result: Result[Array], state: CycleState, pod: Pod) -> None:
+        journal, infos = self._journal, self._table.infos
+        row = journal.last_row
+        if journal.version != result.version + 1 or not row < len(infos) == len(result.values):
+            return super()._catch_up(result, state, pod)
+        case = self._key, infos[row].amounts()
+        value = self._by_amounts.get(case)
+        if value is None:
+            if len(self._by_amounts) == _MAX_KEYS:
+                self._by_amounts.clear()
+            node = Nodes(self._table, slice(row, row + 1))
+            value = self._by_amounts[case] = self._evaluate(state, pod, node)[0]
+        result.values[row], result.version = value, journal.version
+        return None
+
+
+def results_for(table: NodeTable, depends: Depends, evaluate: Evaluate[Array]) -> Results[Array]:
+    if depends is Depends.AMOUNTS:
+        return _OfAmounts(table, depends, evaluate)
+    return (_OfAllNodes if depends is Depends.ALL_NODES else Results)(table, depends, evaluate)

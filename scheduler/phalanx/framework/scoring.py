@@ -10,7 +10,7 @@ from phalanx.cluster.nodes import Nodes
 from phalanx.framework.concerns import Lineups
 from phalanx.framework.extender import Advice
 from phalanx.framework.plugin import MAX_SCORE, Depends, PreScorePlugin, ScorePlugin
-from phalanx.framework.results import Results
+from phalanx.framework.results import results_for
 from phalanx.framework.shared import Shared
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import SKIP, PluginError
@@ -33,14 +33,14 @@ class _Scorer:
         self._cacheable = plugin.depends_on is not Depends.EVERYTHING
         self._reads_pods = not plugin.depends_on.is_static
         self._normalizes = type(plugin).normalize is not ScorePlugin.normalize
-        self._results = Results(shared.cache.snapshot.table, plugin.depends_on, self._raw)
+        self._results = results_for(shared.cache.snapshot.table, plugin.depends_on, self._raw)
 
     def scores(
         self, state: CycleState, pod: Pod, nodes: Nodes, are_few: bool, unless_uniform: bool = True
     ) -> Ints | None:
         try:
             key = self.plugin.score_key(pod) if self._cacheable else None
-            if key is None or (are_few and self._reads_pods and self._results.is_first_use(key)):
+            if key is None or (are_few and self._reads_pods and self._results.is_new(key)):
                 scores = self._raw(state, pod, nodes)
             else:
                 result = self._results.get(key, state, pod)
