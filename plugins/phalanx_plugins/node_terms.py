@@ -1,15 +1,17 @@
 """Node selector terms that kube-scheduler cannot parse. The API server lets some of them through."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from phalanx.model import NodeAffinityRules, NodeSelector, NodeSelectorTerm, Requirement
+from phalanx.model import (
+    NodeAffinityRules,
+    NodeSelector,
+    NodeSelectorTerm,
+    Requirement,
+    is_label_key,
+    is_label_value,
+)
 
-_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
-_LABEL_VALUE = re.compile(f"({_NAME})?")
 _NODE_NAME_FIELD = "metadata.name"
 
 
@@ -53,10 +55,10 @@ def _flaws(term: NodeSelectorTerm) -> Iterator[str]:
 
 def _expression_flaw(expression: Requirement) -> str:
     operator, values = expression.operator, expression.values
-    if not _LABEL_KEY.fullmatch(expression.key):
+    if not is_label_key(expression.key):
         return f"{expression.key!r} is not a label key"
     for value in values:
-        if not _LABEL_VALUE.fullmatch(value):
+        if not is_label_value(value):
             return f"{value!r} is not a label value"
     if operator in ("In", "NotIn"):
         return "" if values else f"{operator} needs at least one value"

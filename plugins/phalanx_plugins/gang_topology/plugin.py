@@ -1,17 +1,12 @@
 """Reads a PodGroup's topology rules."""
 
-import re
 from weakref import WeakKeyDictionary
 
 from phalanx.framework import Gang, Layout, LayoutPlugin, Status
-from phalanx.model import GROUP_KINDS, TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, PodGroup
+from phalanx.model import GROUP_KINDS, TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, PodGroup, is_label_key
 from phalanx_plugins.gang_topology.layout import Topology
 
 _MAX_LEVELS = 8
-_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_LABEL_NAME = re.compile(
-    rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII
-)
 
 
 class GangTopology(LayoutPlugin):
@@ -27,7 +22,7 @@ class GangTopology(LayoutPlugin):
         broken = [
             f"{_source(group, label)} must be the name of one node label, not {label!r:.100}"
             for label in group.required_topology
-            if not _LABEL_NAME.fullmatch(label.strip())
+            if not is_label_key(label.strip())
         ]
         self._warn(gang, group, broken + flaws)
         if broken:
@@ -47,7 +42,7 @@ def _preferred(group: PodGroup) -> tuple[list[str], list[str]]:
     """The labels, or what is wrong with them."""
     value = group.annotations.get(TOPOLOGY_PREFERRED)
     labels = [] if value is None else [label.strip() for label in value.split(",", _MAX_LEVELS - 1)]
-    if all(map(_LABEL_NAME.fullmatch, labels)):
+    if all(map(is_label_key, labels)):
         return labels, []
     wanted = f"up to {_MAX_LEVELS} names of node labels with commas between"
     return [], [f"{TOPOLOGY_PREFERRED} is ignored: it must be {wanted}, not {value!r:.100}"]

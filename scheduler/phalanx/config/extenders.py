@@ -6,8 +6,8 @@ import msgspec
 
 from phalanx.config.decoding import Section
 from phalanx.config.errors import ConfigError, refuse_repeats
-from phalanx.config.names import is_extended_resource_name
 from phalanx.model.durations import Duration
+from phalanx.model.names import is_extended_resource_name
 
 
 class TlsConfig(Section, frozen=True):

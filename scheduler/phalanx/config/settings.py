@@ -9,9 +9,9 @@ from msgspec.structs import force_setattr
 
 from phalanx.config.decoding import Ignored, Section
 from phalanx.config.extenders import Extender
-from phalanx.config.names import is_namespace_name, is_object_name
 from phalanx.framework.profile import Profile
 from phalanx.model.durations import Duration
+from phalanx.model.names import is_namespace_name, is_object_name
 
 DEFAULT_NAME = "phalanx"
 MAX_INT32 = 2**31 - 1

@@ -5,6 +5,7 @@ from phalanx.model.dialects import GROUP_LABEL, Dialect, GroupRef
 from phalanx.model.durations import Duration
 from phalanx.model.kinds import GROUP_KINDS, NODES, POD_GROUPS, PODS, AnyKind, Kind, Resource, resource_kind
 from phalanx.model.meta import Object, Owner, Wire, object_key
+from phalanx.model.names import is_label_key, is_label_value
 from phalanx.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node
 from phalanx.model.pod import Condition, Pod
 from phalanx.model.pod_group import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED, GroupStatus, PodGroup
@@ -98,6 +99,8 @@ __all__ = [
     "compile_selector",
     "expected_runtime",
     "is_extended",
+    "is_label_key",
+    "is_label_value",
     "largest",
     "object_key",
     "parse_amounts",
