@@ -77,7 +77,8 @@ def test_a_gang_gets_its_devices_and_a_waiting_pod_inherits_them(api):
         (consumer,) = claim["status"]["reservedFor"]
         assert [each["pool"] for each in results(claim)] == [nodes[consumer["name"]]] * 3
     api.create(gpu_pod("next", 2))
-    wait_told(api, "next", "0/2 nodes are available: 2 cannot allocate all claims. still not schedulable")
+    why = "0/2 nodes are available: 2 cannot allocate all claims. still not schedulable, preemption: "
+    wait_told(api, "next", why)
     api.delete("Pod", "g-0", grace_seconds=0)
     wait_placed(api, "g-1", "next")
     assert len(held(api)) == len(set(held(api))) == 5

@@ -62,7 +62,7 @@ def test_a_pod_that_fits_nowhere_is_told_why_in_kube_schedulers_words(api, sandb
     own(sandbox.start_kube_scheduler())
 
     ours, theirs = (wait_for_refusal(api, name) for name in ("ours", "theirs"))
-    # kube-scheduler adds a sentence from DynamicResources, which Phalanx does not have.
+    # kube-scheduler says this of a pod without claims too.
     assert ours["message"] == theirs["message"].replace(" no new claims to deallocate,", "")
     assert ours["message"].startswith("0/4 nodes are available: 1 node(s) had untolerated taint(s), ")
     assert (ours["reason"], ours.keys()) == (theirs["reason"], theirs.keys())

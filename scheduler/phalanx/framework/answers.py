@@ -56,9 +56,10 @@ def with_remedy(earlier: Remedy, plugin: Plugin, remedy: Remedy | None) -> Remed
         raise PluginError(plugin.name, "PostFilter", f"it returned {remedy!r:.80}")
     if remedy.nominate:
         return remedy
+    between = " " if earlier.message.endswith(".") else ", "
     return Remedy(
         earlier.nominate if remedy.nominate is None else remedy.nominate,
-        message=" ".join(filter(None, (earlier.message, remedy.message))),
+        message=between.join(filter(None, (earlier.message, remedy.message))),
         retry_after=earlier.retry_after or remedy.retry_after,
         wakes=earlier.wakes | remedy.wakes,
     )
