@@ -43,8 +43,8 @@ class Catalog:
         local, remote = self._by_node.get(node.name, []), self._by_node.get("")
         if not remote:
             return local
-        if self._reach_version != self._snapshot.table.node_journal.version:
-            nodes, self._reach_version = self._snapshot.nodes, self._snapshot.table.node_journal.version
+        if self._reach_version != self._snapshot.nodes_version:
+            nodes, self._reach_version = self._snapshot.nodes, self._snapshot.nodes_version
             selectors = (shelf.spec.node_selector for shelf in remote)
             masks = [nodes.matching(well_formed(each)) if each else nodes.full(True) for each in selectors]
             self._reach = np.column_stack(masks)

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
 
-from phalanx.framework import Handle, Signal
+from phalanx.framework import Handle, Signal, discard_nested
 from phalanx.model import PODS, Pod
 from phalanx.model.devices import FINALIZER, RESOURCE_CLAIMS, Allocation, Consumer, DeviceId, ResourceClaim
 from phalanx_plugins.dynamic_resources.catalog import Catalog
@@ -163,7 +162,7 @@ class Ledger:
             entry.is_stuck = False
             self.catalog.touch(entry.taken)
         for uid in before - after:
-            _discard(self._reserved, uid, claim.key)
+            discard_nested(self._reserved, uid, claim.key)
         for uid in after - before:
             self._reserved.setdefault(uid, {})[claim.key] = entry
         if old is None or old.allocation != claim.allocation or before - after:
@@ -183,7 +182,7 @@ class Ledger:
 
     def _follow(self, old: Pod | None, pod: Pod, is_waiting: bool) -> None:
         for key in claim_keys(old) if old else ():
-            _discard(self.waiting, key, pod.uid)
+            discard_nested(self.waiting, key, pod.uid)
         if not is_waiting:
             self.unseat(pod, is_bound=bool(pod.node_name))
             return
@@ -195,8 +194,3 @@ class Ledger:
 
 def _consumer_uids(claim: ResourceClaim | None) -> set[str]:
     return {consumer.uid for consumer in claim.reserved_for} if claim else set()
-
-
-def _discard(index: dict[str, dict[str, Any]], outer: str, inner: str) -> None:
-    if index.get(outer, {}).pop(inner, None) and not index[outer]:
-        del index[outer]

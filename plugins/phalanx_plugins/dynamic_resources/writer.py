@@ -16,11 +16,10 @@ from phalanx.framework import ApiError, Handle, Manifest
 from phalanx.model.devices import FINALIZER, RESOURCE_CLAIMS, Consumer, ResourceClaim
 from phalanx_plugins.dynamic_resources.entry import Entry, Seat
 from phalanx_plugins.dynamic_resources.ledger import Ledger
+from phalanx_plugins.write_retries import TRIES, pause_after
 
 # Leaves connections for binds.
 _AT_ONCE = 32
-_TRIES = 6
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 30.0
 
 
 @dataclass(slots=True)
@@ -161,7 +160,7 @@ class Writer:
         write.failures += 1
         write.may_have_landed |= _leaves_doubt(error)
         # After a conflict, a later version is on its way.
-        if write.failures >= _TRIES or not (error.transient or error.status in (404, 409)):
+        if write.failures >= TRIES or not (error.transient or error.status in (404, 409)):
             message = f"{write.purpose} claim {write.base.key}: {error}"
             for seat in entry.seats.values():
                 if not entry.is_reserved_for(seat.pod.uid):
@@ -172,8 +171,7 @@ class Writer:
                 entry.is_being_written = False
                 self.ledger.review_soon(entry)
                 return
-        pause = min(_FIRST_PAUSE * 2 ** min(write.failures - 1, 16), _LONGEST_PAUSE)
-        handle.call_at(handle.now + max(pause, error.retry_after), partial(self._start, write))
+        handle.call_at(handle.now + pause_after(error, write.failures), partial(self._start, write))
 
 
 def _leaves_doubt(error: ApiError) -> bool:

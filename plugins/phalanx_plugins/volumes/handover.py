@@ -10,10 +10,10 @@ from phalanx.model.storage import BOUND_BY_CONTROLLER, CLAIMS, SELECTED_NODE, VO
 from phalanx_plugins.volumes.holds import Hold, Holds
 from phalanx_plugins.volumes.mounts import Mounts
 from phalanx_plugins.volumes.places import within
+from phalanx_plugins.write_retries import TRIES, pause_after
 
 # A large gang's writes must leave connections for binds.
 _WRITES_AT_ONCE = 16
-_TRIES, _FIRST_PAUSE, _LONGEST_PAUSE = 6, 0.1, 30.0
 _CONFLICT, _TOO_MANY_REQUESTS = 409, 429
 
 
@@ -100,16 +100,15 @@ class Handover:
                 hold.tell_watchers()
 
     async def _insist(self, hold: Hold, version: str) -> None:
-        """One passing failure must not call off a whole gang."""
-        for failures in count():
+        for failures in count(1):
             async with self._writing:
                 try:
                     await self._send(hold, version)
                     return
                 except ApiError as error:
-                    if not error.transient or failures + 1 == _TRIES:
+                    if not error.transient or failures == TRIES:
                         raise
-                    pause = min(max(_FIRST_PAUSE * 2**failures, error.retry_after), _LONGEST_PAUSE)
+                    pause = pause_after(error, failures)
                     if error.status == _TOO_MANY_REQUESTS:
                         # It keeps its turn, or the next in line would be sent in its place.
                         await self._sleep(pause)
