@@ -141,6 +141,12 @@ def test_a_crd_that_is_already_there_is_left_as_it_is_and_the_other_is_installed
     assert (after["spec"], len(sandbox.client.list("CustomResourceDefinition"))) == (before["spec"], 2)
 
 
+def test_a_second_release_cannot_serve_a_name_that_one_serves_already(sandbox):
+    install(sandbox, "first", "names", {"schedulerNames": ["training", "phalanx"]})
+    with pytest.raises(HelmError, match='release first in namespace names already serves "phalanx"'):
+        install(sandbox, "second", "names")
+
+
 def test_two_releases_keep_to_their_pools_and_uninstalling_deletes_nothing_of_the_users(sandbox):
     client = sandbox.client
     for pool in "ab":

@@ -42,6 +42,29 @@ labels:
 {{ include "phalanx.name" . }}-{{ include "phalanx.config" . | sha256sum | trunc 10 }}
 {{- end }}
 
+{{- define "phalanx.schedulerNames" -}}
+{{- range $index, $profile := (include "phalanx.config" . | fromYaml).profiles -}}
+{{ if $index }},{{ end }}{{ $profile.schedulerName | default "phalanx" }}
+{{- end -}}
+{{- end }}
+
+{{/* Two releases with one scheduler name would each lead, and give away the same room. */}}
+{{- define "phalanx.refuseSharedNames" -}}
+{{- $ours := include "phalanx.schedulerNames" . | splitList "," -}}
+{{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items -}}
+  {{- $notes := .metadata.annotations | default dict -}}
+  {{- $release := get $notes "meta.helm.sh/release-name" -}}
+  {{- $namespace := get $notes "meta.helm.sh/release-namespace" -}}
+  {{- if and $release (ne .metadata.name (include "phalanx.clusterName" $)) -}}
+    {{- range get $notes "phalanx.scheduling/scheduler-names" | splitList "," -}}
+      {{- if has . $ours -}}
+        {{- fail (printf "release %s in namespace %s already serves %q: set schedulerNames to other names" $release $namespace .) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
 {{- define "phalanx.config" -}}
 {{- $config := deepCopy .Values.config -}}
 {{- $_ := set $config "apiVersion" "kubescheduler.config.k8s.io/v1" -}}

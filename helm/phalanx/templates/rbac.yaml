@@ -12,6 +12,7 @@ metadata:
   {{- end }}
 {{- end }}
 {{- if .Values.rbac.create }}
+{{- include "phalanx.refuseSharedNames" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -19,6 +20,8 @@ metadata:
   name: {{ include "phalanx.clusterName" . }}
   labels:
     {{- include "phalanx.labels" . | nindent 4 }}
+  annotations:
+    phalanx.scheduling/scheduler-names: {{ include "phalanx.schedulerNames" . | quote }}
 rules:
   # Placing and evicting pods.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
