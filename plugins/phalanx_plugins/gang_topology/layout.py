@@ -32,9 +32,12 @@ class Topology(Layout):
         domains = self._open_domains()
         room.wakes.update(map(Freed, self._required_resources))
         hard = self._ranked(domains, room, free, needed, self._required_resources)
+        if room.searched is not None:
+            unsearched = domain_totals(domains, ~room.searched).tolist()
+            hard = [each for each in hard if unsearched[each]]
         promised = domain_totals(domains, self._nominees())
         # Victims may have gone, or be going, for the sake of this domain.
-        leading = [each for each in hard if each == promised.argmax()] if promised.any() else []
+        leading = [most] if promised.any() and (most := int(promised.argmax())) in hard else []
         yield from (self._node_set(domains == each) for each in leading)
         if hard and self.has_preferences:
             yield from self._wishes(np.isin(domains, hard), room, free)

@@ -1,7 +1,6 @@
 """Looks for victims whose room lets a whole gang start."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from phalanx.framework import (
     Shape,
     Status,
     Steps,
-    Transaction,
     shapes_of,
 )
 from phalanx.model import POD_SLOTS, Pod, Pull
@@ -92,7 +90,7 @@ class GangPlans:
         """The remedy's nominations to room that is free, or will be once earlier victims have gone."""
         seats = dict(remedy.nominate or {})
         contested = {pod.node_name for pod in remedy.victims}.intersection(seats.values())
-        with self._trial_without_nominations(pods) as trial:
+        with self.handle.nominator.set_aside(pods), self.handle.transaction() as trial:
             for node in filter(None, map(self.handle.snapshot.node, contested)):
                 for other in [other for other in node.pods.values() if is_doomed(other, self.handle)]:
                     trial.remove(other)
@@ -104,19 +102,11 @@ class GangPlans:
                     trial.place(pod, name)
         return seats
 
-    @contextmanager
-    def _trial_without_nominations(self, pods: Sequence[Pod]) -> Iterator[Transaction]:
-        nominator = self.handle.nominator
-        with self.handle.transaction() as trial:
-            for pod in pods:
-                trial.on_roll_back(partial(nominator.add, pod, nominator.take(pod)))
-            yield trial
-
     def _try(
         self, pods: Sequence[Pod], avoid: frozenset[str] = frozenset(), first_victim: Pod | None = None
     ) -> Steps[_Outcome]:
         victims, held = self.victims.fork(), set(filter(None, map(self.handle.nominator.node_of, pods)))
-        with self._trial_without_nominations(pods) as trial:
+        with self.handle.nominator.set_aside(pods), self.handle.transaction() as trial:
             plan = Plan(self.handle, victims, trial)
             if first_victim:
                 plan.evict(victims.whole(first_victim))

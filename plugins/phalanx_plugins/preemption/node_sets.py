@@ -29,15 +29,20 @@ class SetPlans:
         """Compares the sets that look cheapest, until there are plans for `enough_nodes` nodes."""
         found: list[tuple[Cost, Remedy]] = []
         weighed = 0.0
+        keeps_budgets = False
         for node_set in self._cheapest_looking():
             self._handle.note_work(node_set.overhead)
             if remedy := (yield from plan(node_set)):
                 found.append((self._victims.cost_of(remedy.victims), remedy))
                 weighed += max(int(node_set.nodes.sum()), enough_nodes / _PLANS_TO_COMPARE)
+                keeps_budgets |= not found[-1][0].broken_budgets
                 if not remedy.victims:
                     return remedy
-                if weighed >= enough_nodes and not all(cost.broken_budgets for cost, _ in found):
+                if weighed >= enough_nodes and keeps_budgets:
                     break
+            elif keeps_budgets or not found:
+                # The end of a turn settles for the best so far, which must not break a budget needlessly.
+                self._handle.sweep.note_failure(node_set)
         if not found:
             return None
         cost, best = min(found, key=lambda each: each[0])
@@ -61,7 +66,7 @@ class SetPlans:
         ceilings = self._handle.snapshot.priorities_below(self._victims.rule.ceiling)[1:]
         for ceiling in (*ceilings[:: ceil(len(ceilings) / _PRIORITY_STEPS) or 1], None):
             room = everything if ceiling is None else self._room_without(ceiling)
-            for node_set in self._layout.node_sets(room, self._needed, self._free):
+            for node_set in self._handle.sweep.node_sets(self._layout, room, self._needed, self._free):
                 if node_set.is_preference:
                     self._wishes.append(node_set)
                 elif node_set.name not in seen:

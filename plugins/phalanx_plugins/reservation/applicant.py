@@ -9,7 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from phalanx.framework import Args, Gang, Handle, Stage
+from phalanx.framework import Args, Gang, Handle, Stage, Sweep
 from phalanx.model import Pod, PodGroup, Requests
 from phalanx_plugins.preemption.ability import can_preempt
 from phalanx_plugins.reservation.bounds import Forecast
@@ -48,6 +48,8 @@ class Applicant:
         """Whether its members are on their way to their nodes."""
         self.starts = 0
         """How often it has been placed after holding room. More than once means that its binds fail."""
+        self.sweep = Sweep()
+        """The domains in which plans for it have failed, if there are too many for one plan."""
         self._lapses = 0
         self._rests_until = self._hopeless_until = 0.0
 
@@ -64,6 +66,7 @@ class Applicant:
         self.leader = min(pods, key=lambda pod: (-pod.priority, pod.created))
         # Taken from the objects, so that it survives a restart.
         self._complete_at = heapq.nsmallest(needed, (pod.created for pod in pods))[-1]
+        self.sweep = Sweep(len(pods))
         self.reconsider()
         return True
 
@@ -110,12 +113,23 @@ class Applicant:
 
     def lapse(self) -> None:
         self._lapses += 1
+        self.sweep = Sweep(len(self.pods))
         doublings = min(self._lapses, _MOST_DOUBLINGS_OF_A_REST)
         self._rests_until = self.handle.now + (self.args.stall_seconds << doublings)
         self.starts = 0
 
     def despair(self) -> None:
-        self.is_hopeless, self._hopeless_until = True, self.handle.now + _HOPELESS_FOR
+        """A plan has found no room. If it had no time for some domains, the next one goes on with those."""
+        self.is_hopeless = True
+        if self.sweep.is_turn_over:
+            self.sweep.end_turn(self.handle.snapshot.nodes)
+        else:
+            self.sweep, self._hopeless_until = Sweep(len(self.pods)), self.handle.now + _HOPELESS_FOR
+
+    def take_heart(self) -> None:
+        """A plan has found room."""
+        self.is_hopeless = False
+        self.sweep.end_turn(self.handle.snapshot.nodes, has_failed=False)
 
     def reconsider(self) -> None:
         self._hopeless_until = 0.0

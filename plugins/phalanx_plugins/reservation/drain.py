@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from phalanx.framework import NodeInfo
+from phalanx.framework import NodeInfo, Steps
 from phalanx.model import Pod
 from phalanx_plugins.reservation.applicant import Applicant
 from phalanx_plugins.reservation.bounds import SOME_DAY, WHEN_SCALED_DOWN
 from phalanx_plugins.reservation.openings import Delay, delay_of, openings, scarcest_first
-from phalanx_plugins.reservation.planning import Plan, Steps
+from phalanx_plugins.reservation.planning import Plan
 
 # A kubelet starts a pod a little after its bind, so backfill ends that much later than was planned.
 _LEEWAY = 30.0

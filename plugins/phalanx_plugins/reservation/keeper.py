@@ -140,7 +140,8 @@ class Keeper:
         if plan is None:
             self._give_up(applicant)
             return
-        applicant.is_hopeless, drain, tenure = False, Drain(applicant, plan), self._tenure
+        applicant.take_heart()
+        drain, tenure = Drain(applicant, plan), self._tenure
         if tenure is None or tenure.holder is not applicant:
             if tenure:
                 self._end_tenure_of(tenure.holder)

@@ -5,21 +5,18 @@ the front, after which the real search places the gang. Each `yield` stands for 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from phalanx.framework import CycleState, Handle, Mask, Nodes, Transaction
+from phalanx.framework import CycleState, Handle, Mask, Nodes, Steps, Transaction
 from phalanx.model import Amounts, Pod, Requests
 from phalanx_plugins.reservation.applicant import Applicant
 from phalanx_plugins.reservation.bounds import NEVER
 from phalanx_plugins.reservation.openings import Delay, openings
 from phalanx_plugins.reservation.rivalry import Reach, Rivalry, within
-
-_T = TypeVar("_T")
-Steps = Generator[None, None, _T]
 
 _MOST_SPECS_SCREENED = 8
 _NODES_A_STEP = 2
@@ -131,7 +128,7 @@ def _fewest_on_trial(
     applicant: Applicant, trial: Transaction, departures: Sequence[_Departure], fewest: int
 ) -> Steps[tuple[dict[str, str], set[str]]]:
     """The members' nodes and the UIDs of the pods that went, by doubling and then halving."""
-    snapshot = applicant.handle.snapshot
+    handle, snapshot, sweep = applicant.handle, applicant.handle.snapshot, applicant.sweep
     checkpoints = [trial.checkpoint()]
 
     def attempt(count: int) -> Steps[dict[str, str]]:
@@ -144,13 +141,14 @@ def _fewest_on_trial(
                     if not trial.checkpoint() % _PODS_A_STEP:
                         yield
             checkpoints.append(trial.checkpoint())
-        return (yield from applicant.handle.search_gang(applicant.gang, applicant.pods, applicant.needed))
+        return (yield from handle.search_gang(applicant.gang, applicant.pods, applicant.needed, sweep))
 
     too_few, enough = fewest - 1, fewest
     while not (seats := (yield from attempt(enough))):
         if enough == len(departures):
             return {}, set()
-        too_few, enough = enough, min(2 * enough, len(departures))
+        # Where so many domains have failed, the trials are costly and most likely in vain.
+        too_few, enough = enough, len(departures) if sweep.is_turn_over else min(2 * enough, len(departures))
     while too_few + 1 < enough:
         middle = (too_few + enough) // 2
         if sooner := (yield from attempt(middle)):

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 
-from phalanx.cluster.changes import NODE_CHANGES, Change
 from phalanx.cluster.gangs import Gang, Stage
 from phalanx.engine.attempts import Attempt
 from phalanx.engine.binder import Binder
 from phalanx.engine.consulting import Consulting
 from phalanx.engine.evictions import Evictions
-from phalanx.engine.gang_search import GangSearch
+from phalanx.engine.gang_start import GangStart, Quorum
 from phalanx.engine.host import Host
 from phalanx.engine.queue import Queue
 from phalanx.engine.refusals import Refusals, Wait
-from phalanx.engine.repair import Repair, start_annotations
+from phalanx.engine.repair import Repair
 from phalanx.engine.steering import Steering
 from phalanx.engine.trial import RefusedError, Trial
 from phalanx.engine.units import Place, Unit
@@ -44,6 +43,7 @@ class Cycle:
         self.shared, self.queue, self.binder = shared, queue, binder
         self.consulting, self.repair = consulting, repair
         self.refusals = Refusals(shared, host, evictions, consulting)
+        self._start = GangStart(shared, queue, binder, self.refusals, repair)
 
     def run(self, unit: Unit) -> Iterator[None]:
         """Yields between the members of a gang; the cluster stands still all the same."""
@@ -63,6 +63,8 @@ class Cycle:
             self.queue.back_off(unit, self.shared.now)
         else:
             self.queue.park(unit, frozenset(wait.changes), self.shared.now, wait.seconds)
+            if not unit.wakes.isdisjoint(wait.missed):
+                self.queue.wake_unit(unit, self.shared.now, "ChangeDuringSearch")
 
     def _try_alone(
         self, unit: Unit, pod: Pod, wait: Wait, within: NodeSet | None = None, steer: Steering | None = None
@@ -113,7 +115,7 @@ class Cycle:
         elif self.shared.extenders and self.consulting.defers(unit, together=needed > 1):
             return
         elif needed:
-            yield from self._try_together(unit, gang, framework, layout, needed, timeout, wait)
+            yield from self._start.run(Quorum(unit, gang, framework, layout, needed, timeout), wait)
         else:
             yield from self._try_one_by_one(unit, framework, layout, wait)
 
@@ -136,62 +138,3 @@ class Cycle:
             except (PluginError, RefusedError) as error:
                 self.refusals.blame(unit, [pod], error)
             yield
-
-    def _try_together(
-        self,
-        unit: Unit,
-        gang: Gang,
-        framework: Framework,
-        layout: Layout | None,
-        needed: int,
-        timeout: float,
-        wait: Wait,
-    ) -> Iterator[None]:
-        trial = Trial(self.shared)
-        search = GangSearch(trial, unit.pods.values(), needed, unit.refused_nodes, layout)
-        try:
-            with trial:
-                refusal = framework.pre_filter_gang(gang, search.pods, needed)
-                found = not refusal and (yield from search.run())
-                unit.effort += search.effort or 1
-                if takes_turns := self.queue.has_rivals(unit):
-                    # The search was for all members, so that the quorum is where the others can follow.
-                    trial.keep_first(needed)
-                if found:
-                    refusal = framework.admit(gang, [each.pod for each in trial.placements])
-                if found and not refusal:
-                    trial.commit()
-            if found and not refusal:
-                annotations = start_annotations(gang, len(trial.placements), needed, self.shared.now)
-                self.binder.begin(
-                    Attempt(unit, trial.placements, timeout, annotations, needed, is_sequel=gang.live > 0)
-                )
-                if takes_turns:
-                    self.queue.offer_the_rest(unit, self.shared.now)
-                return
-            if refusal:
-                wait.changes |= framework.wakes_of([refusal.plugin])
-            status = refusal or self._explain(unit, gang, search, needed, wait)
-            is_curable = status.code is Code.UNSCHEDULABLE if refusal else status.is_about_room
-            remedy = Remedy({})
-            if is_curable:
-                remedy = yield from framework.post_filter_gang(gang, search.pods, needed)
-        finally:
-            for pod in search.pods if self.shared.advice else ():
-                self.shared.advice.pop(pod.uid, None)
-        self.refusals.refuse(unit, search.pods, status, remedy, wait, gang)
-        wait.at_most(self.repair.review(unit, gang, timeout, status.message))
-
-    def _explain(self, unit: Unit, gang: Gang, search: GangSearch, needed: int, wait: Wait) -> Status:
-        wait.changes |= search.wakes
-        needs = f"{gang.ref} needs {needed}{' more' if gang.started else ''} members placed together"
-        if search.shortfall:
-            return Status.unschedulable(f"{needs}, but {search.shortfall}.")
-        for miss in search.misses.values():
-            wait.for_a_cure(unit, miss.diagnosis)
-        pod, placed, diagnosis = next(iter(search.misses.values()))
-        if placed and len(search.shapes) > 1:
-            # A new option for one member may leave its present node to another.
-            wait.changes |= {*NODE_CHANGES, Change.POD_REMOVED}
-        status = diagnosis.status
-        return status.saying(f"{needs}, but after {placed} there is no node for {pod.name}: {status.message}")

@@ -38,6 +38,7 @@ class Queue:
         self._stirred, self._deferred = Stirred(shared), Deferred(shared.shares)
         self._stirs: dict[Wake, None] = {}
         self._stirred_by = ""
+        self._paused: set[Unit] = set()
         self._timers: list[tuple[float, int, Unit]] = []
         self._timers_to_compact = 1024
         self._stands_until = math.inf
@@ -102,6 +103,11 @@ class Queue:
         self._note_failure(unit, now)
         self._set_timer(unit, Place.BACKOFF, unit.backoff_ends)
 
+    def pause(self, unit: Unit, until: float) -> None:
+        """Between two turns of one try, which is no failure. Its `progress` notes the changes meanwhile."""
+        self._paused.add(unit)
+        self._set_timer(unit, Place.BACKOFF, until, "SearchPaused")
+
     def hold(self, unit: Unit) -> None:
         self.remove(unit)
         unit.busy += 1
@@ -122,6 +128,8 @@ class Queue:
         unit.place, unit.ticket = Place.OUT, 0
 
     def wake(self, changes: Sequence[Wake], now: float) -> None:
+        if self._paused:
+            self._tell_paused(changes)
         if self._parked.by_wakes and not self._parked.awaited.isdisjoint(changes):
             self._wake_parked(changes, now)
         if self._deferred.by_namespace:
@@ -146,6 +154,13 @@ class Queue:
         while timers and timers[0][2].ticket != timers[0][1]:
             heapq.heappop(timers)
         return min(timers[0][0] if timers else math.inf, self._stands_until)
+
+    def _tell_paused(self, changes: Sequence[Wake]) -> None:
+        for unit in list(self._paused):
+            if unit.progress and unit.pods:
+                unit.progress.missed.update(changes)
+            else:
+                self._paused.remove(unit)
 
     def _wake_parked(self, changes: Sequence[Wake], now: float) -> None:
         cause = changes[0]

@@ -31,6 +31,8 @@ class Wait:
 
     changes: set[Wake] = field(default_factory=set)
     seconds: float = math.inf
+    missed: Collection[Wake] = ()
+    """The changes that came between the turns of its try."""
 
     def at_most(self, seconds: float) -> None:
         self.seconds = min(self.seconds, seconds or math.inf)

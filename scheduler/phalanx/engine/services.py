@@ -5,12 +5,13 @@ from typing import Any
 
 from phalanx.cluster.changes import Wake
 from phalanx.cluster.gangs import Gang
+from phalanx.engine.gang_search import rehearse
 from phalanx.engine.host import Host, Inbox
 from phalanx.engine.intake import Intake
-from phalanx.engine.rehearsal import rehearse
 from phalanx.engine.units import Place
 from phalanx.framework.plugin import Steps
 from phalanx.framework.shared import Shared
+from phalanx.framework.sweep import Sweep
 from phalanx.framework.timers import Action
 from phalanx.model import Pod
 
@@ -36,8 +37,10 @@ class EngineServices:
     def retry(self, pod: Pod) -> None:
         self._inbox.post(self._retry, pod)
 
-    def search_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[dict[str, str]]:
-        return rehearse(self._shared, gang, pods, needed)
+    def search_gang(
+        self, gang: Gang, pods: Sequence[Pod], needed: int, sweep: Sweep
+    ) -> Steps[dict[str, str]]:
+        return rehearse(self._shared, gang, pods, needed, sweep)
 
     async def _contain(self, job: Coroutine[Any, Any, object]) -> None:
         try:
@@ -52,6 +55,9 @@ class EngineServices:
         unit = self._unit_of.get(pod.uid)
         if unit is not None and unit.place is Place.PARKED:
             self._queue.wake_unit(unit, self._shared.now, event)
+        elif unit is not None:
+            # What a paused search has ruled out may be open now.
+            unit.progress = None
 
     def _retry(self, pod: Pod) -> None:
         if unit := self._unit_of.get(pod.uid):

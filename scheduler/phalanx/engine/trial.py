@@ -45,6 +45,9 @@ class Trial(Transaction):
         self.shared = shared
         self.placements: list[Placement] = []
 
+    def framework_of(self, pod: Pod) -> Framework:
+        return self.shared.frameworks[pod.spec.scheduler_name]
+
     def seat(self, framework: Framework, state: CycleState, pod: Pod, node: NodeInfo) -> None:
         """Takes the room and runs Reserve, so that a gang's next member finds every plugin up to date."""
         nominator, checkpoint = self.shared.nominator, self.checkpoint()

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from enum import StrEnum
 
 from phalanx.cluster.gangs import Gang
+from phalanx.engine.progress import Progress
 from phalanx.framework.plugin import Wakes
 from phalanx.framework.status import Status
 from phalanx.model import Pod
@@ -44,6 +45,8 @@ class Unit:
     size = 0
     """Of a gang's unit: its pods, with those that are on their way to a node."""
     gang_facts: object = None
+    progress: Progress | None = None
+    """Of a gang's try that is between two turns."""
     last_refusal: Status | None = None
     refused_nodes: dict[str, frozenset[str]] = {}
     """For each pod whose PreBind or bind has failed: on which nodes. It is replaced, never changed."""

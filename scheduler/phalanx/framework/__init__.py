@@ -50,6 +50,7 @@ from phalanx.framework.shapes import Shape, ShapingPlugin, shapes_of
 from phalanx.framework.sharing import SHARES_CHANGED, Standing
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import SKIP, Code, Status
+from phalanx.framework.sweep import Sweep
 from phalanx.framework.volumes import VolumeBinder
 from phalanx.framework.waiting import WaitingPod, WaitingPods
 
@@ -119,6 +120,7 @@ __all__ = [
     "Status",
     "Steps",
     "Store",
+    "Sweep",
     "Transaction",
     "VolumeBinder",
     "WaitingPod",

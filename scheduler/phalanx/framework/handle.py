@@ -22,6 +22,7 @@ from phalanx.framework.room import Room
 from phalanx.framework.shapes import Shape
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import Status
+from phalanx.framework.sweep import Sweep
 from phalanx.framework.timers import Action
 from phalanx.framework.volumes import VolumeBinder
 from phalanx.model import Kind, Pod
@@ -163,9 +164,16 @@ class Handle:
         """Asks the gang plugin about members that are placed on trial."""
         return self._framework.admit(gang, placed)
 
-    def search_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[dict[str, str]]:
+    def search_gang(
+        self, gang: Gang, pods: Sequence[Pod], needed: int, sweep: Sweep | None = None
+    ) -> Steps[dict[str, str]]:
         """Where a cycle would put the members, by UID, or nothing. It yields between placements."""
-        return self._shared.services.search_gang(gang, pods, needed)
+        return self._shared.services.search_gang(gang, pods, needed, sweep or Sweep())
+
+    @property
+    def sweep(self) -> Sweep:
+        """In `post_filter_gang`: the sets for this turn. If they all fail, the gang gets another."""
+        return self._shared.sweep
 
     def layout(self, gang: Gang) -> Layout | Status | None:
         """The rule for where the gang's members go, if it has one, or why that cannot be followed."""

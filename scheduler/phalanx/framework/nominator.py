@@ -1,7 +1,8 @@
 """Pending pods that have been promised a node."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from phalanx.cluster.selector_index import discard_nested
 from phalanx.cluster.table import count_down
@@ -55,6 +56,16 @@ class Nominator:
         if self.take(pod):
             self.version += 1
             self.on_release(pod)
+
+    @contextmanager
+    def set_aside(self, pods: Iterable[Pod]) -> Iterator[None]:
+        """Within the block these pods have no nominations, so that a trial can seat them anywhere."""
+        promised = [(pod, name) for pod in pods if (name := self.take(pod))]
+        try:
+            yield
+        finally:
+            for pod, name in promised:
+                self.add(pod, name)
 
     def take(self, pod: Pod) -> str:
         """Ends the nomination of a pod that is being placed, which frees no room. Returns the node."""

@@ -65,6 +65,8 @@ class Room:
         """What could raise the bound."""
         self.homeless: Pod | None = None
         """A member for which there is no node at all."""
+        self.searched: Mask | None = None
+        """The nodes of sets that are ruled out. A layout whose sets never overlap can leave them out."""
         alike: defaultdict[tuple[Requests, str], defaultdict[Shape, list[Pod]]]
         alike = defaultdict(lambda: defaultdict(list))
         for pod in pods:

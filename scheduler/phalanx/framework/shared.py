@@ -13,6 +13,7 @@ from phalanx.framework.nominator import Nominator
 from phalanx.framework.plugin import Steps
 from phalanx.framework.ports import ApiClient, EventRecorder
 from phalanx.framework.sharing import Shares
+from phalanx.framework.sweep import Sweep
 from phalanx.framework.timers import Action, Timers
 from phalanx.framework.volumes import VolumeBinder
 from phalanx.framework.waiting import WaitingPods
@@ -35,7 +36,9 @@ class Services(Protocol):
 
     def retry(self, pod: Pod) -> None: ...
 
-    def search_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[dict[str, str]]: ...
+    def search_gang(
+        self, gang: Gang, pods: Sequence[Pod], needed: int, sweep: Sweep
+    ) -> Steps[dict[str, str]]: ...
 
 
 @dataclass
@@ -52,6 +55,8 @@ class Shared:
     """Seconds since the epoch, as last passed to the engine."""
     work: int = 0
     """What PostFilter plugins have cost in this cycle, in about the time of one placement."""
+    sweep: Sweep = field(default_factory=Sweep)
+    """For the PostFilter plugins of this cycle."""
     frameworks: dict[str, "Framework"] = field(default_factory=dict)
     """By scheduler name."""
     advice: dict[str, Advice] = field(default_factory=dict)

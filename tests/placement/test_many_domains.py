@@ -1,0 +1,176 @@
+"""A search through very many domains takes turns with other pods, and still misses none."""
+
+import pytest
+
+from phalanx.framework import Change, Layout, LayoutPlugin, NodeSet, PerNodeFilter, Status
+from phalanx.testing import Harness, make_disruption_budget, make_node, make_pod
+from tests.gangs.support import running
+from tests.placement.support import gang
+from tests.reservation.support import held
+from tests.reservation.support import running as timed
+
+HOSTNAME = "kubernetes.io/hostname"
+# Gangs of 32 try 8 domains a turn.
+SIZE, NODES = 32, 30
+
+
+class OnlyOpenNodes(PerNodeFilter):
+    """No estimate knows of it. A node that is not open takes one member and no more."""
+
+    wakes_on = frozenset({Change.NODE_LABELS})
+
+    def setup(self):
+        self.tried = []
+
+    def filter_node(self, state, pod, node):
+        if pod.group:
+            self.tried.append(node.name)
+        is_full = "open" not in node.node.labels and any(other.group for other in node.pods.values())
+        return Status.unschedulable("closed") if pod.group and is_full else None
+
+
+def cluster(*more, open=(), **member):
+    """Tighter nodes come first, so they are tried in the order of their names."""
+    nodes = [
+        make_node(f"n{i:02}", gpus=SIZE + i, labels={"open": "yes"} if i in open else {})
+        for i in range(NODES)
+    ]
+    objects = [*nodes, *more, *gang(SIZE, HOSTNAME, **member)]
+    return Harness(objects, [OnlyOpenNodes], defaults=True)
+
+
+def tried(harness):
+    return set(harness.plugin("OnlyOpenNodes").tried)
+
+
+def home(harness):
+    return {node for pod, node in harness.placements().items() if pod.startswith("g-")}
+
+
+def hogs():
+    return [running(f"hog{i:02}", f"n{i:02}", gpus=SIZE) for i in range(NODES)]
+
+
+def test_a_later_pod_is_placed_before_the_search_is_over():
+    h = cluster()
+    h.add(make_pod("later"))
+    assert h.run().keys() == {"later"}
+    assert len(tried(h)) == 8
+    h.advance(1)
+    assert len(tried(h)) == NODES
+    assert "after 1 there is no node for g-1" in h.why("g-0").message
+
+
+def test_a_search_that_has_ended_in_vain_is_not_repeated_while_nothing_changes():
+    h = cluster()
+    h.advance(1)
+    h.plugin("OnlyOpenNodes").tried.clear()
+    h.advance(25)
+    assert (tried(h), h.queued()) == (set(), {"unschedulable": SIZE})
+
+
+@pytest.mark.parametrize("first_open", [0, 7, 8, 16, NODES - 1])
+def test_the_tightest_domain_that_fits_is_found_in_whichever_turn(first_open):
+    h = cluster(open=range(first_open, NODES))
+    h.advance(1)
+    assert home(h) == {f"n{first_open:02}"}
+
+
+def test_a_domain_that_opens_after_it_was_ruled_out_is_found():
+    h = cluster()
+    h.run()
+    h.patch("Node", "n00", {"metadata": {"labels": {"open": "yes"}}})
+    h.advance(20)
+    assert home(h) == {"n00"}
+
+
+def test_the_loss_of_a_searched_node_hides_no_other():
+    h = cluster(open=[NODES - 1])
+    h.run()
+    h.delete("Node", "n00")
+    h.advance(0.2)
+    assert home(h) == {f"n{NODES - 1}"}
+
+
+def test_a_gang_that_changes_between_turns_is_searched_for_afresh():
+    h = cluster()
+    h.run()
+    h.patch("PodGroup", "g", {"spec": {"minMember": 1}})
+    h.run()
+    assert home(h) == {"n00"}
+
+
+def test_two_long_searches_do_not_keep_the_engine_between_them():
+    h = cluster(*gang(SIZE, HOSTNAME, name="h"))
+    h.run()
+    h.plugin("OnlyOpenNodes").tried.clear()
+    h.advance(0.03)
+    first = len(h.plugin("OnlyOpenNodes").tried)
+    alone = cluster()
+    alone.run()
+    alone.plugin("OnlyOpenNodes").tried.clear()
+    alone.advance(0.03)
+    assert 0 < first == len(alone.plugin("OnlyOpenNodes").tried)
+
+
+def test_a_what_if_is_answered_in_one_turn():
+    h = cluster(open=[NODES - 1])
+    h.engine.shared.is_what_if = True
+    h.run()
+    assert home(h) == {f"n{NODES - 1}"}
+
+
+def test_the_search_for_victims_takes_turns_too_and_reaches_the_last_domain():
+    h = cluster(*hogs(), open=[0], priority=10)
+    h.add(make_pod("later"))
+    assert ("later" in h.run(), h.evicted()) == (True, [])
+    h.advance(1)
+    assert h.evicted() == ["hog00"]
+    h.finish_deletions()
+    h.run()
+    assert home(h) == {"n00"}
+
+
+def test_nobody_is_evicted_while_free_room_has_not_been_looked_at():
+    h = cluster(running("hog", "n00", gpus=SIZE), open=[0, NODES - 1], priority=10)
+    h.advance(1)
+    assert (home(h), h.evicted()) == ({f"n{NODES - 1}"}, [])
+
+
+def test_the_end_of_a_turn_does_not_settle_for_breaking_a_budget():
+    others = hogs()
+    others[-1]["metadata"]["labels"] = {"app": "guarded"}
+    h = cluster(*others, make_disruption_budget("b", {"app": "guarded"}, 0), open=[0, NODES - 1], priority=10)
+    h.advance(1)
+    assert h.evicted() == ["hog00"]
+
+
+def test_room_is_held_in_the_one_domain_that_will_fit_however_many_look_better():
+    others = [timed(f"hog{i:02}", f"n{i:02}", gpus=SIZE, ends=1000 + i) for i in range(NODES)]
+    h = cluster(*others, open=[NODES - 1])
+    h.advance(60)
+    assert held(h) == ("g", [f"n{NODES - 1}"])
+
+
+class Windows(Layout):
+    """Sets that overlap and share a name: any two neighbours."""
+
+    has_preferences = False
+    scope = favoured = None
+
+    def node_sets(self, room, needed, free=None):
+        return (NodeSet("a pair", room.nodes.named([f"n{i:02}", f"n{i + 1:02}"])) for i in range(NODES - 1))
+
+    def shortfall(self, room):
+        return "no pair will do"
+
+
+def test_a_layout_of_ones_own_is_searched_to_its_end():
+    class Neighbours(LayoutPlugin):
+        def layout(self, gang):
+            return Windows()
+
+    nodes = [make_node(f"n{i:02}", gpus=SIZE // 2 if i >= NODES - 2 else 1) for i in range(NODES)]
+    h = Harness([*nodes, *gang(SIZE)], [Neighbours], defaults=True)
+    h.advance(1)
+    assert home(h) == {f"n{NODES - 2}", f"n{NODES - 1}"}
