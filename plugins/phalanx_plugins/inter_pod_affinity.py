@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
-from operator import and_
+from operator import add, and_
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from numpy.typing import NDArray
 
 from phalanx.framework import (
     MAX_SCORE,
@@ -26,7 +27,7 @@ from phalanx.framework import (
     Status,
 )
 from phalanx.model import EVERYTHING, AffinityTerm, Pod, Pull, Wire, resource_kind
-from phalanx_plugins.domains import domain_totals
+from phalanx_plugins.domains import Domains, KeptDomains
 
 NAMESPACES = resource_kind("v1", "Namespace", "namespaces", Wire)
 
@@ -52,26 +53,29 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
 
     def setup(self) -> None:
         self._snapshot = self.handle.snapshot
+        self._domains = KeptDomains(self._snapshot)
         self._namespaces = self.handle.informer(NAMESPACES)
         self._query = lru_cache(16384)(self._resolve)
         self._namespaces.on_change(lambda old, new: self._query.cache_clear())
         self._snapshot.on_sweep(self._query.cache_clear)
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        if self._has_no_terms(pod):
-            return None if self._repels_a_nominee(pod) else SKIP
-        terms = (*pod.spec.affinity_terms, *(held.term for held in self._aimed_at(pod)))
-        is_bound = any(term.pull is Pull.REQUIRED_APART for term in terms) or _own(pod, Pull.REQUIRED_NEAR)
-        return None if is_bound or self._repels_a_nominee(pod) else SKIP
+        for term in pod.spec.affinity_terms:
+            if term.pull is not Pull.PREFERRED:
+                return None
+        for held in self._aimed_at(pod):
+            if held.term.pull is Pull.REQUIRED_APART:
+                return None
+        return None if self._repels_a_nominee(pod) else SKIP
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Mask]:
         far = self.unresolvable(state, pod, nodes)
         repels, repelled = nodes.full(False), nodes.full(False)
         for term in _own(pod, Pull.REQUIRED_APART):
-            repels |= self._nearby(self._query(term, pod.namespace), term, nodes) > 0
+            repels |= self._near(self._query(term, pod.namespace), term, nodes)
         for held in self._aimed_at(pod):
             if held.term.pull is Pull.REQUIRED_APART:
-                repelled |= self._nearby(held, held.term, nodes) > 0
+                repelled |= self._near(held, held.term, nodes)
         return {
             "node(s) didn't match pod affinity rules": far,
             "node(s) didn't match pod anti-affinity rules": repels & ~far,
@@ -84,11 +88,11 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
         if not terms:
             return nodes.full(False)
         wanted = _all_of([self._query(term, pod.namespace) for term in terms])
-        nearby = [self._nearby(wanted, term, self._snapshot.nodes) for term in terms]
+        near = [self._near(wanted, term, self._snapshot.nodes) for term in terms]
         # The first of a set of pods that want each other has nobody to join.
-        if wanted.matches(pod) and not np.any(nearby):
+        if wanted.matches(pod) and not np.any(near):
             return np.asarray(np.any([nodes.domains(term.topology_key) == 0 for term in terms], axis=0))
-        return np.asarray(np.any([counts[nodes.rows] == 0 for counts in nearby], axis=0))
+        return ~reduce(and_, near)[nodes.rows]
 
     def one_a_node(self, pods: Sequence[Pod], nodes: Nodes) -> Mask:
         alone = nodes.full(False)
@@ -98,25 +102,23 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
         return alone
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        if self._has_no_terms(pod):
+        if not (pod.spec.affinity_terms or self._aimed_at(pod)):
             return SKIP
         if self.args.ignore_preferred_terms_of_existing_pods and not _own(pod, Pull.PREFERRED):
             return SKIP
         return None if any(self._attractions(pod)) else SKIP
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
-        scores = np.zeros(len(nodes), np.int64)
+        pulls: dict[Domains, NDArray[np.float64]] = {}
         for pods, term, weight in self._attractions(pod):
-            scores += weight * self._nearby(pods, term, nodes)
-        return scores
+            domains = self._domains.of(term.topology_key)
+            pulls[domains] = pulls.get(domains, 0) + weight * domains.totals(self._snapshot.count(pods))
+        scores = [pull.astype(np.int64)[domains.of_node[nodes.rows]] for domains, pull in pulls.items()]
+        return reduce(add, scores) if scores else np.zeros(len(nodes), np.int64)
 
     def normalize(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
         above_lowest = scores - scores.min()
         return np.asarray(MAX_SCORE * (above_lowest / max(int(above_lowest.max()), 1)), np.int64)
-
-    def _has_no_terms(self, pod: Pod) -> bool:
-        """Neither its own nor a placed pod's: the usual case, which should cost little."""
-        return not (pod.spec.affinity_terms or self._snapshot.terms_selecting(pod))
 
     def _attractions(self, pod: Pod) -> Iterator[tuple[PodQuery | HeldTerm, AffinityTerm, int]]:
         for term in _own(pod, Pull.PREFERRED):
@@ -129,7 +131,10 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
 
     def _aimed_at(self, pod: Pod) -> list[HeldTerm]:
         """The terms of placed pods that select this one."""
-        return [held for held in self._snapshot.terms_selecting(pod) if self._query(*held).in_scope(pod)]
+        terms = self._snapshot.terms_selecting(pod)
+        return terms and [
+            held for held in terms if held.term.namespace_selector is None or self._query(*held).in_scope(pod)
+        ]
 
     def _repels_a_nominee(self, pod: Pod) -> bool:
         """Nominated pods are not in the snapshot until the filters run, so `_aimed_at` misses them."""
@@ -142,10 +147,10 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
             if term.pull is Pull.REQUIRED_APART and other.priority >= pod.priority and other.uid != pod.uid
         )
 
-    def _nearby(self, pods: PodQuery | HeldTerm, term: AffinityTerm, nodes: Nodes) -> Ints:
-        """For each node, how many of these pods share its domain."""
-        domains = self._snapshot.nodes.domains(term.topology_key)
-        return domain_totals(domains, self._snapshot.count(pods))[domains[nodes.rows]]
+    def _near(self, pods: PodQuery | HeldTerm, term: AffinityTerm, nodes: Nodes) -> Mask:
+        """The nodes that share a domain with one of these pods."""
+        domains = self._domains.of(term.topology_key)
+        return domains.holding(self._snapshot.count(pods))[domains.of_node[nodes.rows]]
 
     def _resolve(self, term: AffinityTerm, own_namespace: str) -> PodQuery:
         scope = term.namespace_selector

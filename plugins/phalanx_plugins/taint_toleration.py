@@ -1,7 +1,5 @@
 """Keeps pods off nodes whose taints they do not tolerate."""
 
-from operator import attrgetter
-
 from phalanx.framework import (
     MAX_SCORE,
     Change,
@@ -14,9 +12,7 @@ from phalanx.framework import (
     ScorePlugin,
     scale_to_max,
 )
-from phalanx.model import Pod, Taint, Toleration, tolerated
-
-_TAINTS = attrgetter("taints")
+from phalanx.model import Node, Pod, Taint, Toleration, tolerated
 
 
 class TaintToleration(FilterPlugin, ScorePlugin):
@@ -32,15 +28,23 @@ class TaintToleration(FilterPlugin, ScorePlugin):
         return {"node(s) had untolerated taint(s)": repelling(pod, nodes)}
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
-        return nodes.measure(_TAINTS, lambda taints: _untolerated(pod, taints, "PreferNoSchedule"))
+        return nodes.measure(_soft_taints, lambda taints: _untolerated(pod, taints))
 
     def normalize(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
         return MAX_SCORE - scale_to_max(scores)
 
 
 def repelling(pod: Pod, nodes: Nodes) -> Mask:
-    return nodes.where(_TAINTS, lambda taints: _untolerated(pod, taints, "NoSchedule", "NoExecute") > 0)
+    return nodes.where(_hard_taints, lambda taints: _untolerated(pod, taints) > 0)
 
 
-def _untolerated(pod: Pod, taints: tuple[Taint, ...], *effects: str) -> int:
-    return sum(taint.effect in effects and not tolerated(taint, pod.spec.tolerations) for taint in taints)
+def _hard_taints(node: Node) -> tuple[Taint, ...]:
+    return node.taints and tuple(each for each in node.taints if each.effect in ("NoSchedule", "NoExecute"))
+
+
+def _soft_taints(node: Node) -> tuple[Taint, ...]:
+    return node.taints and tuple(each for each in node.taints if each.effect == "PreferNoSchedule")
+
+
+def _untolerated(pod: Pod, taints: tuple[Taint, ...]) -> int:
+    return sum(not tolerated(taint, pod.spec.tolerations) for taint in taints)

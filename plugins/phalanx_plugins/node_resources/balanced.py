@@ -1,6 +1,7 @@
 """Prefers nodes where the pod leaves each resource about equally used."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phalanx.framework import (
     MAX_SCORE,
@@ -9,13 +10,14 @@ from phalanx.framework import (
     CycleState,
     Depends,
     Ints,
+    Mask,
     Nodes,
     PreScorePlugin,
     ScorePlugin,
     Status,
 )
 from phalanx.model import Pod, Requests
-from phalanx_plugins.node_resources.weights import CPU_AND_MEMORY, WeightedResource, counts_in_score
+from phalanx_plugins.node_resources.weights import CPU_AND_MEMORY, WeightedResource, counts_in_score, offered
 
 
 class BalancedAllocationArgs(Args, frozen=True):
@@ -47,16 +49,21 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
         shares, present = [], []
         for resource in self._resources:
             if counts_in_score(resource, amounts):
-                capacity = nodes.allocatable(resource)
+                capacity, is_offered = offered(nodes, resource)
                 used = np.minimum(nodes.requested(resource) + amounts.get(resource, 0), capacity)
-                shares.append(used / np.maximum(capacity, 1))
-                present.append(np.sign(capacity))
+                shares.append(_only(used / capacity, is_offered))
+                present.append(is_offered)
         if len(shares) < 2:
             return np.full(len(nodes), MAX_SCORE)
         if len(shares) == 2:
-            deviation = abs(shares[0] - shares[1]) / 2 * (present[0] & present[1])
+            deviation = _only(abs(shares[0] - shares[1]) / 2, present[0] & present[1])
         else:
-            count = np.maximum(np.sum(present, axis=0), 1)
-            gaps = (np.array(shares) - np.sum(shares, axis=0) / count) * present
-            deviation = np.sqrt((gaps * gaps).sum(axis=0) / count)
+            count = np.maximum(sum(present), 1)
+            mean = sum(shares) / count
+            gaps = [_only(share - mean, where) for share, where in zip(shares, present, strict=True)]
+            deviation = np.sqrt(sum(gap * gap for gap in gaps) / count)
         return np.asarray((1 - deviation) * MAX_SCORE, np.int64)
+
+
+def _only(values: NDArray[np.float64], where: Mask | bool) -> NDArray[np.float64]:
+    return values if where is True else values * where

@@ -21,7 +21,7 @@ from phalanx.framework import (
 )
 from phalanx.model import POD_SLOTS, Amounts, Pod, Requests, is_extended
 from phalanx_plugins.node_resources.strategies import ScoringStrategy
-from phalanx_plugins.node_resources.weights import CPU_AND_MEMORY, counts_in_score
+from phalanx_plugins.node_resources.weights import CPU_AND_MEMORY, counts_in_score, offered
 
 
 class NodeResourcesFitArgs(Args, frozen=True):
@@ -69,21 +69,20 @@ class NodeResourcesFit(SizingPlugin, ScorePlugin):
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         requests = pod.spec.requests
-        ratings, weights = [], []
+        ratings: list[Ints] = []
+        weights: Ints | int = 0
         for resource, weight in self._weights:
             if counts_in_score(resource, requests.amounts):
                 amount = requests.scored.get(resource) or requests.amounts.get(resource, 0)
-                capacity = nodes.allocatable(resource)
-                rating = self._rate(
-                    np.minimum(nodes.scored(resource) + amount, capacity), np.maximum(capacity, 1)
-                )
+                capacity, is_offered = offered(nodes, resource)
+                rating = self._rate(np.minimum(nodes.scored(resource) + amount, capacity), capacity)
                 # A resource that the node lacks drops out, weight and all; under a shape, so does a zero.
-                counted = np.sign(capacity * rating if self._follows_shape else capacity)
-                weights.append(counted if weight == 1 else counted * weight)
-                ratings.append(rating * weights[-1])
+                counted = weight * (is_offered & (rating > 0) if self._follows_shape else is_offered)
+                ratings.append(rating if is_offered is True and weight == 1 else rating * counted)
+                weights = weights + counted
         if not ratings:
             return np.zeros(len(nodes), np.int64)
-        total, divisor = reduce(add, ratings), np.maximum(reduce(add, weights), 1)
+        total, divisor = reduce(add, ratings), weights + (weights == 0)
         scores: Ints = (total + divisor // 2 if self._follows_shape else total) // divisor
         return scores
 

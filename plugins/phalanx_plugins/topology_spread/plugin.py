@@ -1,9 +1,10 @@
 """Keeps the pods that a selector matches evenly spread over topology domains."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phalanx.framework import (
     MAX_SCORE,
@@ -15,29 +16,19 @@ from phalanx.framework import (
     Ints,
     Mask,
     Nodes,
-    PodQuery,
     PreFilterPlugin,
     PreScorePlugin,
     ScorePlugin,
     Status,
     Wakes,
 )
-from phalanx.model import (
-    EVERYTHING,
-    HOSTNAME_LABEL,
-    NOTHING,
-    ZONE_LABEL,
-    Pod,
-    Selector,
-    SpreadConstraint,
-    compile_selector,
-)
-from phalanx_plugins.domains import domain_totals
+from phalanx.model import HOSTNAME_LABEL, ZONE_LABEL, Pod, SpreadConstraint
+from phalanx_plugins.domains import Domains, KeptDomains
 from phalanx_plugins.node_affinity import selected
 from phalanx_plugins.taint_toleration import repelling
-from phalanx_plugins.topology_spread.siblings import OWNERS, SERVICES, Siblings
+from phalanx_plugins.topology_spread.rules import HARD, SOFT, Rule, Rules
+from phalanx_plugins.topology_spread.siblings import OWNERS, SERVICES
 
-_HARD, _SOFT = "DoNotSchedule", "ScheduleAnyway"
 _SYSTEM_DEFAULTS = (
     SpreadConstraint(3, HOSTNAME_LABEL, "ScheduleAnyway"),
     SpreadConstraint(5, ZONE_LABEL, "ScheduleAnyway"),
@@ -64,11 +55,6 @@ class PodTopologySpreadArgs(Args, frozen=True):
             raise ValueError("two default constraints have the same topologyKey and whenUnsatisfiable")
 
 
-class _Rule(NamedTuple):
-    constraint: SpreadConstraint
-    selector: Selector
-
-
 class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     args: PodTopologySpreadArgs
     wakes_on: Wakes = frozenset(Change) - {Change.NODE_ALLOCATABLE, Change.NODE_OTHER, Change.POD_RESIZED}
@@ -76,29 +62,26 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
     def setup(self) -> None:
         self._snapshot = self.handle.snapshot
         self._by_system = self.args.defaulting_type == "System"
-        defaults = _SYSTEM_DEFAULTS if self._by_system else self.args.default_constraints
-        self._defaults = {
-            when: [c for c in defaults if c.when_unsatisfiable == when] for when in (_HARD, _SOFT)
-        }
-        self._siblings = Siblings(self.handle) if defaults else None
-        if self._defaults[_HARD]:
+        self._rules = Rules(
+            self.handle, _SYSTEM_DEFAULTS if self._by_system else self.args.default_constraints
+        )
+        self._kept = KeptDomains(self._snapshot)
+        if self._rules.defaults[HARD]:
             self.wakes_on |= {SERVICES, *OWNERS}
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
-        return None if self._rules(pod, _HARD) else SKIP
+        return None if self._rules.of(pod, HARD) else SKIP
 
     def filter(self, state: CycleState, pod: Pod, nodes: Nodes) -> dict[str, Mask]:
-        rules = self._rules(pod, _HARD)
-        labelled = self._labelled(rules)
+        rules = self._rules.of(pod, HARD)
         unlabelled, skewed = nodes.full(False), nodes.full(False)
         for rule in rules:
-            domains = self._snapshot.nodes.domains(rule.constraint.topology_key)
-            eligible = self._eligible(pod, rule, labelled)
-            totals = domain_totals(domains, self._counts(pod, rule) * eligible)
-            in_play = totals[domain_totals(domains, eligible) > 0]
+            domains = self._domains(pod, rule, rules)
+            totals = domains.totals(self._snapshot.count(rule.counted(pod.namespace)))
+            in_play = totals[domains.in_play]
             fewest = int(in_play.min()) if len(in_play) >= max(rule.constraint.min_domains, 1) else 0
             most = fewest + rule.constraint.max_skew - rule.selector.matches(pod.labels)
-            own = domains[nodes.rows]
+            own = domains.of_node[nodes.rows]
             # The first rule that a node breaks gives its reason.
             unlabelled |= (own == 0) & ~skewed
             skewed |= (totals > most)[own] & ~unlabelled
@@ -108,66 +91,75 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
         return self.filter(state, pod, nodes)[_UNLABELLED]
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
-        return None if self._rules(pod, _SOFT) else SKIP
+        if rules := self._rules.of(pod, SOFT):
+            state[self.name] = rules
+        return None if rules else SKIP
 
     def score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Ints:
         """How crowded each node's domains are; `normalize` turns that round."""
-        rules = self._rules(pod, _SOFT)
+        rules: list[Rule] = state.get(self.name) or self._rules.of(pod, SOFT)
         # Under the system's defaults, a cluster without zones is still spread by host.
-        lenient = self._by_system and not pod.spec.topology_spread_constraints
-        labelled = self._labelled([] if lenient else rules)
-        scored = labelled[nodes.rows]
+        strict = [] if self._by_system and not pod.spec.topology_spread_constraints else rules
+        scored = _labelled(nodes, strict)
+        nodes = nodes.without(~scored)
         crowding = np.zeros(len(nodes))
         for rule in rules:
-            domains = self._snapshot.nodes.domains(rule.constraint.topology_key)
-            own, counts = domains[nodes.rows], self._counts(pod, rule)
-            if rule.constraint.topology_key == HOSTNAME_LABEL:
-                nearby, choices = counts[nodes.rows], np.count_nonzero(scored)
-            else:
-                nearby = domain_totals(domains, counts * self._eligible(pod, rule, labelled))[own]
-                choices = np.count_nonzero(np.bincount(own[scored]))
-            crowding += (nearby * math.log(choices + 2) + (rule.constraint.max_skew - 1)) * (own != 0)
-        return np.where(scored, (crowding + 0.5).astype(np.int64), _UNSCORED)
+            crowding += self._crowding(pod, rule, strict, nodes)
+        rounded = (crowding + 0.5).astype(np.int64)
+        return rounded if len(nodes) == len(scored) else _scatter(rounded, scored, _UNSCORED)
 
     def normalize(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
-        scored = scores != _UNSCORED
-        highest = int(scores.max())
-        if highest <= 0:
-            return np.where(scored, MAX_SCORE, 0)
-        return np.where(scored, MAX_SCORE * (highest + scores[scored].min() - scores) // highest, 0)
+        lowest, highest = int(scores.min(initial=2**62)), int(scores.max(initial=0))
+        if lowest == _UNSCORED:
+            scored = scores != _UNSCORED
+            return _scatter(self.normalize(state, pod, scores[scored]), scored, 0)
+        return MAX_SCORE * (highest + lowest - scores) // highest if highest else scores + MAX_SCORE
 
-    def _rules(self, pod: Pod, when: str) -> list[_Rule]:
-        if own := pod.spec.topology_spread_constraints:
-            return [_Rule(each, _selector(each, pod)) for each in own if each.when_unsatisfiable == when]
-        if not self._defaults[when] or self._siblings is None:
-            return []
-        selector = self._siblings.selector(pod)
-        return [_Rule(each, selector) for each in self._defaults[when]] if selector.requirements else []
+    def _crowding(self, pod: Pod, rule: Rule, strict: list[Rule], nodes: Nodes) -> NDArray[np.float64]:
+        """A pod weighs more where there are more domains to choose from."""
+        counts, allowance = self._snapshot.count(rule.counted(pod.namespace)), rule.constraint.max_skew - 1
+        crowding: NDArray[np.float64]
+        if rule.constraint.topology_key == HOSTNAME_LABEL:
+            crowding = counts[nodes.rows] * math.log(len(nodes) + 2) + allowance
+            crowding[nodes.domains(HOSTNAME_LABEL) == 0] = 0
+            return crowding
+        domains = self._domains(pod, rule, strict)
+        own = domains.of_node[nodes.rows]
+        crowding = domains.totals(counts) * math.log(np.count_nonzero(domains.among(own)) + 2) + allowance
+        crowding[0] = 0
+        return crowding[own]
 
-    def _counts(self, pod: Pod, rule: _Rule) -> Ints:
-        selector = NOTHING if rule.selector == EVERYTHING else rule.selector
-        query = PodQuery(selector, frozenset([pod.namespace]), with_terminating=False)
-        return self._snapshot.count(query).astype(np.int64)
+    def _domains(self, pod: Pod, rule: Rule, strict: list[Rule]) -> Domains:
+        """Only nodes count that have the labels of the `strict` rules, and meet the rule's policies."""
+        spec, constraint = pod.spec, rule.constraint
+        by_affinity = constraint.node_affinity_policy == "Honor"
+        by_taints = constraint.node_taints_policy == "Honor"
 
-    def _labelled(self, rules: list[_Rule]) -> Mask:
-        """The nodes of the cluster that have every rule's label."""
-        nodes = self._snapshot.nodes
-        labelled = nodes.full(True)
-        for rule in rules:
-            labelled &= nodes.domains(rule.constraint.topology_key) != 0
-        return labelled
+        def eligible() -> Mask:
+            nodes = self._snapshot.nodes
+            mask = _labelled(nodes, strict)
+            if by_affinity:
+                mask &= selected(pod, nodes)
+            if by_taints:
+                mask &= ~repelling(pod, nodes)
+            return mask
 
-    def _eligible(self, pod: Pod, rule: _Rule, labelled: Mask) -> Mask:
-        """The nodes of the cluster whose pods and domains count."""
-        eligible = labelled
-        if rule.constraint.node_affinity_policy == "Honor":
-            eligible = eligible & selected(pod, self._snapshot.nodes)
-        if rule.constraint.node_taints_policy == "Honor":
-            eligible = eligible & ~repelling(pod, self._snapshot.nodes)
-        return eligible
+        key = (
+            *[each.constraint.topology_key for each in strict],
+            by_affinity and (spec.node_labels, spec.affinity.node_affinity.required),
+            by_taints and spec.tolerations,
+        )
+        return self._kept.of(constraint.topology_key, key, eligible)
 
 
-def _selector(constraint: SpreadConstraint, pod: Pod) -> Selector:
-    selector = compile_selector(constraint.label_selector)
-    own = {key: pod.labels[key] for key in constraint.match_label_keys if key in pod.labels}
-    return Selector.of(own, selector.requirements) if own else selector
+def _labelled(nodes: Nodes, rules: list[Rule]) -> Mask:
+    labelled = nodes.full(True)
+    for rule in rules:
+        labelled &= nodes.domains(rule.constraint.topology_key) != 0
+    return labelled
+
+
+def _scatter(values: Ints, where: Mask, elsewhere: int) -> Ints:
+    scattered = np.full(len(where), elsewhere, np.int64)
+    scattered[where] = values
+    return scattered

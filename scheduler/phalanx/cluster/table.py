@@ -42,7 +42,7 @@ class NodeTable:
         return info
 
     def set_node(self, info: NodeInfo, node: Node) -> None:
-        self.images.update(info, info.node.images if info.row >= 0 else {}, node.images)
+        images = info.node.images if info.row >= 0 else {}
         if info.row < 0:
             info.row = len(self.infos)
             self.infos.append(info)
@@ -50,19 +50,20 @@ class NodeTable:
                 self.capacity = max(64, 2 * self.capacity)
                 for columns in (self.allocatable, self.requested, self.scored):
                     columns.grow(self.capacity)
+        self.images.update(info.row, images, node.images)
         info.node = node
         info.amounts_changed()
         self._write_row(info)
 
     def remove_node(self, info: NodeInfo) -> None:
         """Moves the last row into the gap."""
-        self.images.update(info, info.node.images, {})
         last = self.infos.pop()
+        self.images.update(last.row, last.node.images, {})
         self._note(last.row)
         if last is not info:
             last.row = info.row
             self.infos[last.row] = last
-            self.images.moved(last, len(self.infos))
+            self.images.update(last.row, info.node.images, last.node.images)
             self._write_row(last)
         info.row = -1
         self._drop_if_unused(info)
