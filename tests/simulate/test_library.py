@@ -19,7 +19,7 @@ from phalanx.simulate import (
     pods_by_node,
     resource_list,
 )
-from phalanx.simulate.api import NODE, POD
+from phalanx.simulate.store import NODE, POD
 from phalanx.testing import decode, make_gang, make_node, make_nodes, make_pod, make_pods, taint
 from tests.simulate.support import owned, running
 

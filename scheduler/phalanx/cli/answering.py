@@ -15,7 +15,7 @@ from phalanx.cli.question import Question
 
 class Answer(NamedTuple):
     document: object
-    """For `-o json` and `-o yaml`."""
+    """For `-o json` and `-o yaml`. Its `notes`, if it has any, also go to standard error."""
     view: Callable[[], Iterable[str | Table]]
     fits: bool = True
     """False makes the exit status 1."""
@@ -29,24 +29,30 @@ def answering(answer: Callable[..., Answer | Iterator[bytes]]) -> Callable[..., 
 
     def command(**given: Any) -> None:
         question = Question(**{name: given.pop(name) for name in common})
-        fits = True
+        found = None
         with short_command():
             try:
                 with redirect_stdout(sys.stderr):  # What a plugin prints or logs must not spoil the document.
                     found = answer(question, **given)
             finally:
                 question.tell_notes()
-            fits = not isinstance(found, Answer) or found.fits
-            if not isinstance(found, Answer):
-                sys.stdout.buffer.writelines(found)
-            elif question.output == "table":
-                print_view(found.view())
+            if isinstance(found, Answer):
+                _print(found, question)
             else:
-                print_document(found.document, as_yaml=question.output == "yaml")
-        if not fits:
+                sys.stdout.buffer.writelines(found)
+        if isinstance(found, Answer) and not found.fits:
             raise typer.Exit(1)
 
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__name__, command.__doc__ = answer.__name__, answer.__doc__
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     return command
+
+
+def _print(answer: Answer, question: Question) -> None:
+    for note in getattr(answer.document, "notes", ()):
+        question.note(note)
+    if question.output == "table":
+        print_view(answer.view())
+    else:
+        print_document(answer.document, as_yaml=question.output == "yaml")

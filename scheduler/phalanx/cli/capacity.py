@@ -39,8 +39,6 @@ def capacity(
             exclude_nodes=excluded,
             progress=advance,
         )
-    for note in found.notes:
-        question.note(note)
     return Answer(found, lambda: _view(found), any(each.replicas for each in found.counts))
 
 

@@ -40,8 +40,6 @@ def compress(
             exclude_nodes=excluded,
             progress=advance,
         )
-    for note in found.notes:
-        question.note(note)
     return Answer(found, lambda: _view(found))
 
 

@@ -27,8 +27,6 @@ def explain(
         found = simulate.explain(
             objects, subject, question.config, namespace=question.namespace, exclude_nodes=excluded
         )
-    for note in found.notes:
-        question.note(note)
     return Answer(found, lambda: view_of(found))
 
 

@@ -16,10 +16,9 @@ def fits(question: Question, pod: PodFiles = None, like: PodsFromCluster = None)
     """Show where a pod or a gang fits now, and which plugin refuses the other nodes."""
     from phalanx import simulate
 
-    templates = question.templates(pod, like)
-    found = simulate.fits(question.objects, templates, question.config, exclude_nodes=question.excluded_nodes)
-    for note in found.notes:
-        question.note(note)
+    templates, excluded = question.templates(pod, like), question.excluded_nodes
+    with question.progress("trying the nodes"):
+        found = simulate.fits(question.objects, templates, question.config, exclude_nodes=excluded)
     return Answer(found, lambda: _view(found), found.fits)
 
 

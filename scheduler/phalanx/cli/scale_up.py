@@ -52,8 +52,6 @@ def scale_up(
             exclude_nodes=excluded,
             progress=advance,
         )
-    for note in found.notes:
-        question.note(note)
     return Answer(found, lambda: _view(found), not found.estimates[0].unplaced)
 
 

@@ -51,8 +51,6 @@ def simulate(
     with question.progress("replaying jobs" if replay else "placing pods") as advance:
         found = simulate.simulate(objects, config, options, against=second, timed=replay, progress=advance)
     titles = ["--config" if question.config_file else "default", "--against"]
-    for note in found.notes:
-        question.note(note)
     if report:
         _write_report(report, found, [question.config_file, against])
     return Answer(found, lambda: _view(found, titles))

@@ -1,24 +1,18 @@
-"""From files, folders and standard input to the objects in them, each still in JSON."""
+"""Finds the Kubernetes objects in parsed files, and leaves each in JSON."""
 
-import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
 from phalanx.manifests.errors import InputError, located, within
-from phalanx.manifests.kinds import KNOWN
-from phalanx.manifests.limits import MAX_BYTES, MAX_DEPTH, too_deep
-from phalanx.manifests.syntax import as_utf8, parse
+from phalanx.manifests.files import STDIN, Source, content_of, files_of
+from phalanx.manifests.kinds import CLUSTER_SCOPED, KNOWN, NAMESPACED
+from phalanx.manifests.limits import MAX_DEPTH, too_deep
+from phalanx.manifests.syntax import parse
 from phalanx.manifests.tidying import Json, tidy
 from phalanx.model import Wire
 
-Source = str | os.PathLike[str]
-STDIN = "-"
-_SUFFIXES = (".yaml", ".yml", ".json")
-_CHUNK = 2**24
 _BY_SPELLING = {kind.lower().removesuffix("s"): kind for kind in (*KNOWN, "List")}
 
 
@@ -43,6 +37,11 @@ class Document(NamedTuple):
         """Whether an API server has held it, and so has given it its defaults."""
         return bool(self.identity.uid and self.identity.resource_version)
 
+    def namespace(self, default: str) -> str:
+        if self.kind in CLUSTER_SCOPED:
+            return ""
+        return self.identity.namespace or (default if self.kind in NAMESPACED else "")
+
 
 class _Head(Wire, frozen=True):
     api_version: str = ""
@@ -62,27 +61,19 @@ _decode_outline = msgspec.json.Decoder(_Outline).decode
 
 
 def read_documents(sources: Iterable[Source], note: Callable[[str], None]) -> Iterator[Document]:
-    for source in sources:
-        path = os.path.expanduser(source)  # noqa: PTH111 (a Path would turn "" into ".")
-        if path == STDIN or not os.path.isdir(path):  # noqa: PTH112
-            yield from _read_file(path, note, is_named=True)
-            continue
-        files = sorted(each for each in Path(path).rglob("*") if _is_manifest(each, Path(path)))
-        if not files:
-            raise InputError(path, f"holds no file that ends in {', '.join(_SUFFIXES)}")
-        for file in files:
-            yield from _read_file(str(file), note, is_named=False)
+    for path, is_named in files_of(sources):
+        yield from _read_file(path, note, is_named)
 
 
-def _is_manifest(file: Path, folder: Path) -> bool:
-    is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-    return file.suffix.lower() in _SUFFIXES and not is_hidden and file.is_file()
+def documents_of(manifests: Iterable[Mapping[str, Any]]) -> Iterator[Document]:
+    for manifest in manifests:
+        yield from documents_in(msgspec.json.encode(manifest), "")
 
 
 def _read_file(path: str, note: Callable[[str], None], is_named: bool) -> Iterator[Document]:
     name = "standard input" if path == STDIN else path or '""'
     with within(name):
-        parsed = parse(_content(path))
+        parsed = parse(content_of(path))
     if not parsed and is_named:
         raise InputError(name, "is empty")
     is_found, skipped = not is_named, []
@@ -112,33 +103,6 @@ def _is_array_of_objects(raw: Json) -> bool:
         return any(each.kind for each in msgspec.json.decode(raw, type=list[_Outline]))
     except msgspec.ValidationError:
         return False
-
-
-def _content(source: str) -> bytes:
-    try:
-        if source == STDIN:
-            content = _read_all(sys.stdin.buffer)
-        else:
-            with open(source, "rb") as file:  # noqa: PTH123
-                content = _read_all(file, os.fstat(file.fileno()).st_size)
-    except OSError as error:
-        raise InputError("", f"cannot be read: {error.strerror}") from None
-    if content.startswith(b"\x1f\x8b"):
-        raise InputError("", "is compressed; pipe it through zcat and name - as the file")
-    return as_utf8(content)
-
-
-def _read_all(file: BinaryIO, size: int = 0) -> bytes:
-    chunks: list[bytes] = []
-    taken = 0
-    while max(size, taken) <= MAX_BYTES:
-        if not (chunk := file.read(max(size - taken, _CHUNK))):
-            return b"".join(chunks)
-        chunks.append(chunk)
-        taken += len(chunk)
-        if b"\0\0\0\0" in chunk[:1024]:
-            raise InputError("", "is not text")
-    raise InputError("", f"is larger than {MAX_BYTES // 2**30} GiB")
 
 
 def documents_in(

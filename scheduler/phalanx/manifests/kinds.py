@@ -5,6 +5,8 @@ from typing import Any
 from phalanx.model import Kind, Resource, resource_kind
 
 Manifest = dict[str, Any]
+KindName = tuple[str, str]
+"""The apiVersion and the kind."""
 
 
 def _whole(api_version: str, name: str, plural: str, optional: bool = False) -> Kind[Resource[Manifest]]:

@@ -7,16 +7,16 @@ from typing import Any
 import msgspec
 
 from phalanx.manifests.admission import Admission
-from phalanx.manifests.documents import Document, Source, documents_in, read_documents
+from phalanx.manifests.batches import Batch, by_kind_and_name
+from phalanx.manifests.documents import Document, documents_of, read_documents
 from phalanx.manifests.errors import InputError, located, within
-from phalanx.manifests.kinds import CLUSTER_SCOPED, KNOWN, NAMESPACED, Manifest
+from phalanx.manifests.files import Source
+from phalanx.manifests.kinds import KindName, Manifest
 from phalanx.manifests.storing import Storing, made_up_uid
 from phalanx.manifests.tidying import Json, tidy_object
 from phalanx.model import NODES, PODS, AnyKind, Kind, Pod, object_key
-from phalanx.model.kinds import T
+from phalanx.model.kinds import Body, T
 
-KindName = tuple[str, str]
-"""The apiVersion and the kind."""
 # These are given defaults from the other kinds, wherever in the input those stand.
 _ADMITTED_LAST = ("PersistentVolumeClaim", "Pod")
 _MOST_NOTES = 50
@@ -32,6 +32,8 @@ class Objects:
         """What was skipped or assumed, for the user to read."""
         self._raw: defaultdict[KindName, dict[str, Json]] = defaultdict(dict)
         self._places: defaultdict[KindName, dict[str, str]] = defaultdict(dict)
+        self._decoded: defaultdict[AnyKind, dict[str, tuple[Json, Any]]] = defaultdict(dict)
+        """Each with the JSON that it was made from, since copies share this."""
 
     @classmethod
     def of(cls, manifests: Iterable[Mapping[str, Any]], namespace: str = "default") -> "Objects":
@@ -49,15 +51,12 @@ class Objects:
 
     def decoded(self, kind: Kind[T]) -> dict[str, T]:
         """By key, as `Engine.replace` takes them."""
-        decoded = {}
-        for key, raw in self.raw(kind).items():
-            try:
-                each = kind.decode(raw)
-            except (ValueError, OverflowError):
-                each = None
-            is_sound = not getattr(each, "defect", "")
-            if each is None or not is_sound:
-                each = self._decode_tidied(kind, key)
+        decoded, known, held = {}, self._decoded[kind], self.raw(kind)
+        for key, raw in held.items():
+            source, each = known.get(key, (None, None))
+            if source is not raw:
+                each = self._decode(kind, key, raw)
+                known[key] = held[key], each
             if each is not None:
                 decoded[key] = each
         return decoded
@@ -65,6 +64,14 @@ class Objects:
     def manifest(self, kind: AnyKind | KindName, key: str) -> Manifest | None:
         """A copy of the whole object."""
         return self._manifest(_name_of(kind), key) if key in self.raw(kind) else None
+
+    def part(self, kind: AnyKind, key: str, fields: type[Body]) -> Body:
+        """Just the fields of a struct, which is many times faster than the whole manifest."""
+        try:
+            return msgspec.json.decode(self.raw(kind)[key], type=fields)
+        except msgspec.ValidationError:
+            with within(self.place(_name_of(kind), key)):
+                return msgspec.convert(self._manifest(_name_of(kind), key), fields)
 
     def manifests(self, kind: AnyKind | KindName) -> Iterator[Manifest]:
         return (self._manifest(_name_of(kind), key) for key in self.raw(kind))
@@ -78,6 +85,7 @@ class Objects:
     def copy(self) -> "Objects":
         copy = Objects()
         copy.notes = self.notes  # What is found in reading a copy is true of the input.
+        copy._decoded = self._decoded
         copy._raw.update((name, dict(held)) for name, held in self._raw.items())
         copy._places.update((name, dict(held)) for name, held in self._places.items())
         return copy
@@ -119,27 +127,12 @@ class Objects:
 
     def take(self, documents: Iterable[Document], namespace: str) -> None:
         """`namespace` is for those that name none."""
-        batches: defaultdict[KindName, dict[tuple[str, str], Document]] = defaultdict(dict)
-        repeats = []
-        for number, document in enumerate(documents):
-            kind, identity = document.kind, document.identity
-            name = identity.name or (identity.generate_name and f"{identity.generate_name}{number}")
-            if not name and kind in KNOWN:
-                raise InputError(document.place, f"the {kind} has no metadata.name")
-            if name and kind != "Secret":
-                address = namespace_of(document, namespace), name
-                batch = batches[document.api_version, kind]
-                if address in batch and kind in KNOWN and bytes(batch[address].raw) != bytes(document.raw):
-                    repeats.append(f"{kind} {object_key(*address)}")
-                batch[address] = document
-        if repeats:
-            others = f" and {len(repeats) - 1:,} more are" if len(repeats) > 1 else " is"
-            self.note(f"{repeats[0]}{others} given twice; the last one counts")
+        batches = by_kind_and_name(documents, namespace, self.note)
         storing = Storing(Admission(self))
         for kind_name in sorted(batches, key=lambda each: each[1] in _ADMITTED_LAST):
             self._store(kind_name, batches[kind_name], storing)
 
-    def _store(self, kind: KindName, batch: Mapping[tuple[str, str], Document], storing: Storing) -> None:
+    def _store(self, kind: KindName, batch: Batch, storing: Storing) -> None:
         held, places = self._raw[kind], self._places[kind]
         uids = {""}
         for (namespace, name), document in batch.items():
@@ -154,6 +147,13 @@ class Objects:
                 except (InputError, ValueError, OverflowError) as error:
                     raise located(error, document.place, f"{kind[1]} {key}") from None
             held[key], places[key] = raw, document.place
+
+    def _decode(self, kind: Kind[T], key: str, raw: Json) -> T | None:
+        try:
+            decoded = kind.decode(raw)
+        except (ValueError, OverflowError):
+            return self._decode_tidied(kind, key)
+        return self._decode_tidied(kind, key) if getattr(decoded, "defect", "") else decoded
 
     def _decode_tidied(self, kind: Kind[T], key: str) -> T | None:
         """A fault in a file is an error. One in a live cluster is passed over, as the scheduler does."""
@@ -189,17 +189,6 @@ def read_objects(sources: Iterable[Source], namespace: str = "default") -> Objec
     objects = Objects()
     objects.take(read_documents(sources, objects.note), namespace)
     return objects
-
-
-def documents_of(manifests: Iterable[Mapping[str, Any]]) -> Iterator[Document]:
-    for manifest in manifests:
-        yield from documents_in(msgspec.json.encode(manifest), "")
-
-
-def namespace_of(document: Document, default: str) -> str:
-    if document.kind in CLUSTER_SCOPED:
-        return ""
-    return document.identity.namespace or (default if document.kind in NAMESPACED else "")
 
 
 def _name_of(kind: AnyKind | KindName) -> KindName:

@@ -1,6 +1,7 @@
 """Takes out of an object what may be confidential. Scheduling reads none of it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from phalanx.manifests.kinds import Manifest
@@ -53,6 +54,17 @@ def redact(value: Any, field: str = "") -> None:
 
 def _drop_revealing(annotations: Manifest) -> None:
     for name, text in list(annotations.items()):
-        is_copy = _NAMES_A_COPY.search(name) or _HOLDS_A_COPY.search(str(text))
-        if is_copy or _NAMES_A_CREDENTIAL.search(name) or _HOLDS_A_CREDENTIAL.search(str(text)):
+        if _has_a_telling_name(name) or _is_revealing(str(text)):
             del annotations[name]
+
+
+@lru_cache(maxsize=1024)
+def _has_a_telling_name(name: str) -> bool:
+    return bool(_NAMES_A_COPY.search(name) or _NAMES_A_CREDENTIAL.search(name))
+
+
+def _is_revealing(text: str) -> bool:
+    """Both patterns need one of these signs, which are far quicker to look for."""
+    return (":" in text or "=" in text) and bool(
+        _HOLDS_A_COPY.search(text) or _HOLDS_A_CREDENTIAL.search(text)
+    )

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from phalanx.manifests.documents import Source
 from phalanx.manifests.errors import InputError
+from phalanx.manifests.files import Source
 from phalanx.manifests.kinds import Manifest
 from phalanx.manifests.objects import Objects
 from phalanx.manifests.printing import json_text, yaml_text

@@ -35,11 +35,6 @@ class Template:
         return f"{self.kind} {object_key(self.namespace, self.name)}"
 
     @property
-    def is_uniform(self) -> bool:
-        """Whether replicas differ only in name and uid."""
-        return self.first_ordinal is None
-
-    @property
     def pod(self) -> Manifest:
         return self.replica(0)[0]
 

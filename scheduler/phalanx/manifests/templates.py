@@ -7,10 +7,11 @@ import msgspec
 
 from phalanx.manifests.admission import Admission, check_spec
 from phalanx.manifests.controllers import draft_of, has_template
-from phalanx.manifests.documents import Document, Source, read_documents
+from phalanx.manifests.documents import Document, documents_of, read_documents
 from phalanx.manifests.errors import InputError, within
+from phalanx.manifests.files import Source
 from phalanx.manifests.kinds import DAEMON_SETS, WORKLOADS, Manifest
-from phalanx.manifests.objects import Objects, documents_of, namespace_of, read_objects
+from phalanx.manifests.objects import Objects, read_objects
 from phalanx.manifests.spelling import unknown_fields
 from phalanx.manifests.storing import made_up_uid, stamp
 from phalanx.manifests.template import Template
@@ -132,7 +133,7 @@ def _templates_in(documents: Iterable[Document], cluster: Objects, namespace: st
 
 def _is_in_use(document: Document, cluster: Objects, namespace: str) -> bool:
     """Applying a claim or a volume again does not undo its binding."""
-    key = object_key(namespace_of(document, namespace), document.identity.name)
+    key = object_key(document.namespace(namespace), document.identity.name)
     return document.kind in _BINDABLE and key in cluster.raw((document.api_version, document.kind))
 
 

@@ -12,18 +12,18 @@ from msgspec import json, structs
 from phalanx.framework.ports import Manifest
 from phalanx.manifests import Objects
 from phalanx.manifests.admission import Admission
+from phalanx.manifests.documents import documents_of
 from phalanx.manifests.errors import within
 from phalanx.manifests.kinds import BUDGETS
-from phalanx.manifests.objects import documents_of, namespace_of
 from phalanx.manifests.saving import save_objects
 from phalanx.manifests.storing import Storing
 from phalanx.model import NODES, PODS, AnyKind, Pod
 from phalanx.model.starts import START_ANNOTATION
-from phalanx.simulate.api import NODE, POD, pod_address
 from phalanx.simulate.budgets import Budgets
 from phalanx.simulate.helpers import belongs_to_node, is_pending
 from phalanx.simulate.host import MemoryHost
 from phalanx.simulate.options import Options
+from phalanx.simulate.store import NODE, POD, pod_address
 from phalanx.simulate.stored import Stored, address_of, kind_name
 
 
@@ -69,7 +69,7 @@ class ClusterCopy(MemoryHost):
         if "resourceVersion" in metadata:
             return manifest
         (document,) = documents_of([manifest])
-        namespace, uid = namespace_of(document, "default"), metadata.get("uid") or f"added-{next(self._uids)}"
+        namespace, uid = document.namespace("default"), metadata.get("uid") or f"added-{next(self._uids)}"
         with within(f"{document.kind} {metadata['name']}"):
             return json.decode(
                 self._storing.stored(document, namespace, metadata["name"], uid), type=Manifest

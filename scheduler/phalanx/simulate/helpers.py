@@ -1,8 +1,9 @@
 """Small things that tools built on a scheduler need."""
 
 from collections.abc import Iterable
-from copy import deepcopy
 from typing import NamedTuple
+
+from msgspec import json
 
 from phalanx.framework.ports import Manifest
 from phalanx.manifests.storing import made_up_uid
@@ -105,7 +106,7 @@ def is_pending(pod: Pod) -> bool:
 
 
 def _renamed(manifest: Manifest, suffix: str) -> Manifest:
-    copy = deepcopy(manifest)
+    copy: Manifest = json.decode(json.encode(manifest))
     metadata = copy["metadata"]
     metadata["name"] += f"-{suffix}"
     metadata["uid"] = made_up_uid(metadata.get("uid"), metadata.get("namespace"), metadata["name"])

@@ -10,9 +10,10 @@ from phalanx.framework import Gang, Status
 from phalanx.framework.profile import Profile
 from phalanx.framework.shared import Shared
 from phalanx.model import PODS, AnyKind, Pod, object_key
-from phalanx.simulate.api import POD, MemoryApi, pod_address
+from phalanx.simulate.api import MemoryApi
 from phalanx.simulate.controllers.base import Controller
 from phalanx.simulate.jobs import Jobs
+from phalanx.simulate.store import POD, pod_address
 from phalanx.simulate.stored import Address, Stored, kind_name
 
 # A job that is still waiting after this many quiet turns of the loop waits for something else.

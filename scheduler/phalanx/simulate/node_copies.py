@@ -9,10 +9,10 @@ import msgspec
 from phalanx.framework.ports import Manifest
 from phalanx.manifests import Objects, daemon_templates
 from phalanx.model import NODES, PODS, object_key
-from phalanx.simulate.api import NODE
 from phalanx.simulate.helpers import clone_node, is_daemon
 from phalanx.simulate.sieve import Sieve
 from phalanx.simulate.simulator import Simulator
+from phalanx.simulate.store import NODE
 from phalanx.simulate.stored import merged
 
 PASSING_TAINTS = frozenset(
@@ -47,18 +47,26 @@ def _for_any_node(pod: Manifest) -> Manifest:
     return freed
 
 
+def _lean(manifest: Manifest) -> Manifest:
+    """Without the part that would cost most to copy."""
+    lean: Manifest = merged(manifest, {"metadata": {"managedFields": None}})
+    return lean
+
+
 class NodeCopier:
     def __init__(self, simulator: Simulator, template: Manifest, daemons: Sequence[Manifest]) -> None:
         self._simulator = simulator
         spec = template.get("spec", {})
         taints = [each for each in spec.get("taints", ()) if each.get("key") not in PASSING_TAINTS]
-        self._template = template | {"spec": spec | {"taints": taints, "unschedulable": False}}
+        # A node joins without the images that its template has pulled.
+        joining = {"spec": {"taints": taints, "unschedulable": False}, "status": {"images": None}}
+        self._template = _lean(merged(template, joining))
         self.node = NODES.decode(msgspec.json.encode(self._template))
         self.daemons: list[Manifest] = []
         with simulator.fork():
             (name,) = self.add(1, 0)
             simulator.sync()
-            self.daemons = [pod for pod in daemons if self._runs_on(name, pod)]
+            self.daemons = [_lean(pod) for pod in daemons if self._runs_on(name, pod)]
         self.free = Counter(self.node.allocatable)
         """What a new node has left for other pods."""
         for pod in self.daemons:

@@ -10,8 +10,8 @@ from itertools import count, pairwise
 from phalanx.framework.ports import Manifest
 from phalanx.model import Pod
 from phalanx.simulate.answers.usage import measured_resources, share
-from phalanx.simulate.api import POD
 from phalanx.simulate.simulator import Progress, Simulator, no_progress
+from phalanx.simulate.store import POD
 from phalanx.simulate.stored import address_of, kind_name
 from phalanx.simulate.timeline import Job, JobRun, Sample, Timeline
 

@@ -7,9 +7,9 @@ from phalanx.manifests import InputError
 from phalanx.model import GROUP_KINDS, Pod
 from phalanx.model.durations import Duration
 from phalanx.model.runtime import RUNTIME_ANNOTATION
-from phalanx.simulate.api import POD, pod_address
 from phalanx.simulate.helpers import belongs_to_node, is_pending
 from phalanx.simulate.simulator import Simulator
+from phalanx.simulate.store import POD, pod_address
 from phalanx.simulate.stored import kind_name
 from phalanx.simulate.timeline import Job
 

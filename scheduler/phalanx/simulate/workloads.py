@@ -12,8 +12,8 @@ from phalanx.framework.ports import Manifest
 from phalanx.manifests import InputError, Objects, Template, templates_of
 from phalanx.model import GROUP_KINDS, GROUP_LABEL, Pod, object_key
 from phalanx.model.dialects import VOLCANO_ANNOTATIONS
-from phalanx.simulate.api import POD
 from phalanx.simulate.simulator import Simulator
+from phalanx.simulate.store import POD
 from phalanx.simulate.stored import address_of, kind_name
 
 _MAX_PODS = 100_000

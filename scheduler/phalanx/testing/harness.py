@@ -14,9 +14,9 @@ from phalanx.framework.profile import Profile
 from phalanx.framework.shared import Shared
 from phalanx.model import PODS, AnyKind, Kind, Pod, object_key
 from phalanx.model.kinds import T
-from phalanx.simulate.api import POD
 from phalanx.simulate.controllers.base import Controller
 from phalanx.simulate.host import MemoryHost
+from phalanx.simulate.store import POD
 from phalanx.simulate.stored import Address
 from phalanx.testing.fakes import RecordedEvents, RecordingClient
 

@@ -13,7 +13,8 @@ from phalanx.framework.filter_step import any_of
 from phalanx.manifests import InputError
 from phalanx.model import CPU, MEMORY, Pod, is_extended
 from phalanx.simulate.answers.common import Result, counted, idle_simulator, refusal_for
-from phalanx.simulate.answers.keeping import Allow, Disruptions, pods_to_move, reason_to_keep
+from phalanx.simulate.answers.disruptions import Disruptions
+from phalanx.simulate.answers.keeping import Allow, pods_to_move, reason_to_keep
 from phalanx.simulate.helpers import size_of
 from phalanx.simulate.sieve import CORDON, Sieve
 from phalanx.simulate.simulator import Cluster, Progress, Simulator, as_objects, no_progress

@@ -1,14 +1,10 @@
 """Why a node must stay, whether or not its pods would find room."""
 
-import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from enum import StrEnum
 
 from phalanx.framework import NodeInfo
-from phalanx.framework.ports import Manifest
-from phalanx.model import PODS, GroupRef, Pod
-from phalanx.simulate.api import NODE, POD, pod_address
+from phalanx.model import NODES, PODS, Pod, Wire
 from phalanx.simulate.helpers import belongs_to_node, is_static, taint_text
 from phalanx.simulate.node_copies import PASSING_TAINTS
 from phalanx.simulate.simulator import Simulator
@@ -18,7 +14,6 @@ _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt", "true"
 _NODE_OPT_OUTS = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true"), _DO_NOT_DISRUPT
 _POD_OPT_OUTS = (_SAFE_TO_EVICT, "false"), _DO_NOT_DISRUPT
-_LOCAL_VOLUME = re.compile(b"emptyDir|hostPath")
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
@@ -32,6 +27,33 @@ class Allow(StrEnum):
     LOCAL_STORAGE = "local-storage"
 
 
+class _Volume(Wire, frozen=True):
+    name: str = ""
+    empty_dir: dict[str, object] | None = None
+    host_path: object = None
+
+
+class _PodSpec(Wire, frozen=True):
+    volumes: tuple[_Volume, ...] = ()
+
+
+class _Pod(Wire, frozen=True):
+    spec: _PodSpec = _PodSpec()
+
+
+class _Condition(Wire, frozen=True):
+    type: object = None
+    status: object = None
+
+
+class _NodeStatus(Wire, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _Node(Wire, frozen=True):
+    status: _NodeStatus = _NodeStatus()
+
+
 def pods_to_move(node: NodeInfo) -> list[Pod]:
     return [pod for pod in node.pods.values() if not (pod.terminating or belongs_to_node(pod))]
 
@@ -43,9 +65,7 @@ def reason_to_keep(simulator: Simulator, info: NodeInfo, allow: Collection[str])
             return f"it is annotated {key}={value}"
     if Allow.CONTROL_PLANE not in allow and any(label in node.labels for label in _CONTROL_PLANE):
         return "it is a control-plane node"
-    if Allow.NOT_READY not in allow and not _is_ready(
-        simulator.api.by_kind[NODE][NODE, "", node.name].read()
-    ):
+    if Allow.NOT_READY not in allow and not _is_ready(simulator, node.name):
         return "it is not ready"
     for taint in node.taints if Allow.TAINTED not in allow else ():
         if taint.effect != "PreferNoSchedule" and taint.key not in PASSING_TAINTS:
@@ -58,9 +78,9 @@ def reason_to_keep(simulator: Simulator, info: NodeInfo, allow: Collection[str])
     return ""
 
 
-def _is_ready(node: Manifest) -> bool:
-    conditions = node.get("status", {}).get("conditions", ())
-    return all(str(each.get("status")) == "True" for each in conditions if each.get("type") == "Ready")
+def _is_ready(simulator: Simulator, node: str) -> bool:
+    conditions = simulator.source.part(NODES, node, _Node).status.conditions
+    return all(str(each.status) == "True" for each in conditions if each.type == "Ready")
 
 
 def _reason_to_stay(simulator: Simulator, pod: Pod, allow: Collection[str]) -> str:
@@ -71,41 +91,9 @@ def _reason_to_stay(simulator: Simulator, pod: Pod, allow: Collection[str]) -> s
         return "is a static pod" if is_static(pod) and Allow.STATIC_PODS not in allow else ""
     if Allow.LOCAL_STORAGE in allow or pod.annotations.get(_SAFE_TO_EVICT) == "true":
         return ""
-    # Few pods have either, and whole manifests are slow to read.
-    if not _LOCAL_VOLUME.search(simulator.source.raw(PODS)[pod.key]):
-        return ""
     waived = pod.annotations.get(_SAFE_VOLUMES, "").split(",")
-    for volume in simulator.api.by_kind[POD][pod_address(pod)].read()["spec"].get("volumes", ()):
-        is_on_disk = "emptyDir" in volume and volume["emptyDir"].get("medium") != "Memory"
-        if (is_on_disk or "hostPath" in volume) and volume.get("name") not in waived:
-            return f"has local storage in volume {volume.get('name')}"
+    for volume in simulator.source.part(PODS, pod.key, _Pod).spec.volumes:
+        is_on_disk = volume.empty_dir is not None and volume.empty_dir.get("medium") != "Memory"
+        if (is_on_disk or volume.host_path is not None) and volume.name not in waived:
+            return f"has local storage in volume {volume.name}"
     return ""
-
-
-class Disruptions:
-    """How many more pods each disruption budget and each gang can spare, over a whole plan."""
-
-    def __init__(self, simulator: Simulator) -> None:
-        self._budgets = simulator.budgets
-        self._spare = Counter[str | GroupRef](self._budgets.allowed)
-        for ref, gang in simulator.engine.shared.cache.gangs.items():
-            if gang.group and not gang.group.indivisible:
-                # A quorum of one is no gang: its pods start one by one.
-                self._spare[ref] = gang.live - (gang.group.min_member if gang.group.min_member > 1 else 0)
-
-    def obstacle(self, pods: Sequence[Pod]) -> str:
-        for pod in pods:
-            if len(self._budgets.of(pod)) > 1:
-                return f"pod {pod.key} is in several disruption budgets, so it cannot be evicted"
-        for guard, cost in self._costs(pods).items():
-            if cost > self._spare[guard]:
-                if isinstance(guard, GroupRef):
-                    return f"{guard} would lose its quorum"
-                return f"PodDisruptionBudget {guard} allows too few disruptions"
-        return ""
-
-    def spend(self, pods: Sequence[Pod]) -> None:
-        self._spare.subtract(self._costs(pods))
-
-    def _costs(self, pods: Sequence[Pod]) -> Counter[str | GroupRef]:
-        return Counter(guard for pod in pods for guard in (*self._budgets.of(pod), pod.group) if guard)

@@ -11,9 +11,9 @@ from phalanx.model.requests import largest, sum_of
 from phalanx.model.runtime import RUNTIME_ANNOTATION
 from phalanx.simulate.answers.common import counted
 from phalanx.simulate.answers.misses import Change, listed
-from phalanx.simulate.api import pod_address
 from phalanx.simulate.helpers import quantity
 from phalanx.simulate.simulator import Simulator
+from phalanx.simulate.store import pod_address
 from phalanx.simulate.stored import kind_name
 
 _NO_MAX = "8P"

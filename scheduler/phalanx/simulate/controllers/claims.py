@@ -6,8 +6,9 @@ from itertools import count
 from phalanx.framework.ports import Manifest
 from phalanx.model import Pod
 from phalanx.model.devices import API_VERSION, FINALIZER
-from phalanx.simulate.api import POD, MemoryApi
+from phalanx.simulate.api import MemoryApi
 from phalanx.simulate.controllers.base import Controller
+from phalanx.simulate.store import POD
 from phalanx.simulate.stored import address_of, merged
 
 _CLAIM, _TEMPLATE, _SLICE = (

@@ -13,9 +13,10 @@ from phalanx.model.storage import (
     Claim,
     PersistentVolume,
 )
-from phalanx.simulate.api import POD, MemoryApi
+from phalanx.simulate.api import MemoryApi
 from phalanx.simulate.controllers.base import Controller
 from phalanx.simulate.controllers.provisioner import Provisioner, decoded
+from phalanx.simulate.store import POD
 from phalanx.simulate.stored import address_of, kind_name
 
 _CLAIM, _VOLUME = kind_name(CLAIMS), kind_name(VOLUMES)
