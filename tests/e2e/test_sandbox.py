@@ -7,7 +7,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+import yaml
+from typer.testing import CliRunner
 
+from phalanx.cli.main import app
 from phalanx.testing.builders import (
     make_container,
     make_namespace,
@@ -25,6 +28,8 @@ from phalanx.testing.sandbox import (
     ensure_binaries,
     wait_until,
 )
+
+GANG_JOB = Path(__file__).parents[2] / "examples" / "gang-job.yaml"
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +149,7 @@ def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setitem(sys.modules, "rattler", None)
-    with pytest.raises(SandboxError, match=re.escape("phalanx-scheduler[sandbox]")):
+    with pytest.raises(SandboxError, match=re.escape("pip install '.[sandbox]'")):
         ensure_binaries()
 
 
@@ -156,13 +161,16 @@ def has_ended(process):
 
 
 @pytest.mark.parametrize(("ending", "exit_code"), [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])
-def test_the_command_leaves_nothing_behind(ending, exit_code):
+def test_the_command_makes_a_jobs_pods_and_leaves_nothing_behind(ending, exit_code):
     command = [sys.executable, "-m", "phalanx", "sandbox", "--nodes", "3"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as owner:
         try:
             line = next(line for line in owner.stdout if line.startswith("kubeconfig: "))
             kubeconfig = Path(line.removeprefix("kubeconfig: ").strip())
-            assert len(Client(kubeconfig).list("Node")) == 3
+            client = Client(kubeconfig)
+            assert len(client.list("Node")) == 3
+            client.create(*yaml.safe_load_all(GANG_JOB.read_text()))
+            wait_until(lambda: len(client.list("Pod")) == 4, "the Job's pods")
             children = psutil.Process(owner.pid).children()
             assert {"etcd", "kube-apiserver"} <= {child.name() for child in children}
         finally:
@@ -170,3 +178,9 @@ def test_the_command_leaves_nothing_behind(ending, exit_code):
         assert owner.wait(30) == exit_code
     wait_until(lambda: all(map(has_ended, children)), "the children to end")
     wait_until(lambda: not kubeconfig.parent.exists(), "the folder to go")
+
+
+def test_the_command_names_the_flag_whose_amount_is_no_quantity():
+    result = CliRunner().invoke(app, ["sandbox", "--memory", "16GB"])
+    assert result.exit_code == 2
+    assert "'--memory': '16GB' is not a quantity" in result.output

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from phalanx.cli.demo_view import DemoView, scheduled_condition
-from phalanx.testing.builders import GROUP_LABEL, Manifest, make_gang, make_nodes
+from phalanx.model import GROUP_LABEL
+from phalanx.testing.builders import Manifest, make_gang, make_nodes
 from phalanx.testing.sandbox import RUN_SECONDS, Sandbox, SandboxError
 
 _STEP_SECONDS = 30

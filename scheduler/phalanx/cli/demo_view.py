@@ -5,7 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from phalanx.testing.builders import GPU, GROUP_LABEL, Manifest
+from phalanx.model import GROUP_LABEL
+from phalanx.testing.builders import GPU, Manifest
 
 _PHASE_STYLES = {"Running": "green", "Finished": "dim"}
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
-Manifest = dict[str, Any]
-Quantity = str | int | float
+from phalanx.framework import Manifest as Manifest
+from phalanx.model import GROUP_LABEL, Quantity
+
 Resources = Mapping[str, Quantity]
 
 GPU = "nvidia.com/gpu"
-GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 
 
 def make_node(

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from phalanx.model import Quantity
 from phalanx.model.devices import API_VERSION, FINALIZER
-from phalanx.testing.builders import Manifest, Quantity
+from phalanx.testing.builders import Manifest
 
 DRIVER = "gpu.example.com"
 _TYPES = {bool: "bool", int: "int", str: "string"}

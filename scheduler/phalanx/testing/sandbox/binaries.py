@@ -44,8 +44,8 @@ async def _install(prefix: Path) -> None:
         import rattler
     except ImportError:
         raise SandboxError(
-            "Downloading the control plane needs the sandbox extra: install phalanx-scheduler[sandbox], "
-            "or set KUBEBUILDER_ASSETS to a folder holding etcd and kube-apiserver."
+            "Downloading the control plane needs the sandbox extra: in Phalanx's source folder, run "
+            "pip install '.[sandbox]'. Or set KUBEBUILDER_ASSETS to a folder holding etcd and kube-apiserver."
         ) from None
 
     print(f"Downloading etcd and Kubernetes {KUBERNETES_VERSION} into {prefix} (once)...", file=sys.stderr)

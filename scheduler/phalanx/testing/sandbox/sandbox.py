@@ -20,6 +20,13 @@ from phalanx.testing.sandbox.scheduler import PhalanxProcess
 from phalanx.testing.sandbox.supervisor import Supervisor
 
 _CONFIG_TYPE = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+# Not the nodes' own, which would taint the simulated ones for sending no heartbeat.
+_USUAL_CONTROLLERS = (
+    *("cronjob", "daemonset", "deployment", "job", "replicaset", "replicationcontroller", "statefulset"),
+    *("disruption", "garbagecollector", "namespace", "podgc", "resourcequota", "ttl-after-finished"),
+    *("ephemeral-volume", "persistentvolume-binder", "pv-protection", "pvc-protection"),
+    "resourceclaim-controller",
+)
 
 
 class Sandbox:
@@ -105,6 +112,10 @@ class Sandbox:
             "--leader-elect=false",
             *args,
         )
+
+    def start_usual_controllers(self) -> None:
+        """Those that make pods and claims, and clean up after them. They count as a part of the sandbox."""
+        self._services.append(self.start_controller_manager(_USUAL_CONTROLLERS))
 
     def start_phalanx(
         self, *args: str, config: Manifest | None = None, leader_elect: bool = False, wait: bool = True
