@@ -228,3 +228,56 @@ def test_a_large_holder_also_evicts_only_what_it_must():
     assert len(harness.evicted()) == 48
     harness.finish_deletions()
     assert sum(name.startswith("big") for name in harness.run()) == 25
+
+
+def behind_both(*more, cheap_gpus=8):
+    """`big` has lent part of n0 to a pod that is now overdue, and n1 runs a lower priority."""
+    low = running("low", "n1", cheap_gpus, priority=-1, labels={"app": "both"})
+    harness = holding(*nodes(3), running("old", "n2", ends=1000), low, *more, *gang("big", 3), wait=100)
+    harness.add(make_pod("liar", gpus=1, labels={"app": "both"}, **lasting(60)))
+    assert harness.run()["liar"] == "n0"
+    harness.advance(100)
+    return harness
+
+
+@pytest.mark.parametrize("first_to_go", ["liar", "low"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_overdue_backfill_and_a_lower_priority_are_evicted_together(first_to_go, restarts):
+    harness = behind_both()
+    assert harness.evicted() == []
+    end(harness, "old")
+    assert harness.evicted() == ["liar", "low"]
+    if restarts:
+        harness.restart()
+    end(harness, first_to_go)
+    harness.add(make_pod("small", gpus=1))
+    assert "small" not in harness.advance(10)
+    harness.finish_deletions()
+    assert harness.run().keys() == {"big-0", "big-1", "big-2"}
+    assert harness.evicted() == ["liar", "low"]
+
+
+def test_neither_goes_if_the_gang_still_could_not_start():
+    harness = behind_both(running("equal", "n1", 1, ends=900), cheap_gpus=7)
+    end(harness, "old")
+    assert harness.evicted() == []
+    end(harness, "equal")
+    assert harness.evicted() == ["liar", "low"]
+
+
+def test_backfill_and_a_lower_priority_do_not_both_spend_what_a_budget_allows():
+    harness = behind_both(make_disruption_budget("budget", {"app": "both"}, 1))
+    end(harness, "old")
+    assert harness.evicted() == []
+    harness.patch("PodDisruptionBudget", "budget", {"status": {"disruptionsAllowed": 2}})
+    harness.advance(30)
+    assert harness.evicted() == ["liar", "low"]
+
+
+def test_beside_a_lower_priority_only_as_much_backfill_goes_as_must():
+    low = running("low", "n1", priority=-1)
+    harness = holding(*nodes(3), running("old", "n2", ends=1000), low, *gang("big", 3, gpus=6), wait=100)
+    harness.add(*(make_pod(f"liar-{i}", gpus=2, **lasting(60)) for i in range(4)))
+    harness.advance(100)
+    end(harness, "liar-0", "old")
+    assert [name[:4] for name in harness.evicted()] == ["liar", "liar", "low"]

@@ -32,6 +32,10 @@ class Drain:
     def awaited(self) -> set[str]:
         return {uid for ends in self._ends.values() for uid in ends}
 
+    @property
+    def is_over(self) -> bool:
+        return self.delay == Delay()
+
     def pod_changed(self, pod: Pod, has_come: bool, is_leaving: bool) -> None:
         """Of a pod on a node."""
         if pod.node_name in self._ends:

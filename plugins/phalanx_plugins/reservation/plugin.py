@@ -27,6 +27,7 @@ from phalanx.framework import (
     Remedy,
     ScorePlugin,
     Status,
+    Steps,
     Wake,
 )
 from phalanx.model import Pod
@@ -34,8 +35,10 @@ from phalanx_plugins.reservation.annotations import AnnotationReader
 from phalanx_plugins.reservation.applicant import Applicant, ReservationArgs
 from phalanx_plugins.reservation.bounds import Mark, bound_of
 from phalanx_plugins.reservation.keeper import HOLD_CHANGED, Keeper
+from phalanx_plugins.reservation.lookout import Lookout
 from phalanx_plugins.reservation.notices import is_estimate, outlook
 from phalanx_plugins.reservation.overruns import Overruns
+from phalanx_plugins.reservation.take_back import TakeBack
 
 _IN_THE_WAY = "node(s) are held for a waiting gang"
 
@@ -50,6 +53,7 @@ class Reservation(
 
     def setup(self) -> None:
         self._keeper = self.handle.common(Keeper, lambda: Keeper(self.handle))
+        self.handle.common(Lookout, lambda: Lookout(self.handle, self._keeper))
         self._overruns = self.handle.common(Overruns, lambda: Overruns(self.handle))
 
     def start(self) -> None:
@@ -130,14 +134,18 @@ class Reservation(
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: Diagnosis) -> None:
         """A lone pod holds no room."""
 
-    def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Remedy | None:
+    def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[Remedy | None]:
         if gang.group is None:
             return None
         applicant = self._keeper.applicants.get(gang.ref) or Applicant(
             self.handle, self.args, gang, gang.group, self._keeper.lasting
         )
         self._keeper.apply(applicant, pods, needed)
-        remedy = self._overruns.remedy(gang, gang.group.uid, pods, needed)
+        remedy = Remedy()
+        if self._overruns.has_lent(gang.group.uid):
+            remedy = yield from TakeBack(self.handle, self._overruns, gang, pods, needed).remedy(
+                gang.group.uid
+            )
         if applicant.told is not None and not remedy.nominate:
             return remedy._replace(message=f"reservation: {outlook(applicant.told)}.")
         return remedy

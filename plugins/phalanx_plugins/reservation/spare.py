@@ -37,7 +37,7 @@ class Spare:
 
     def columns(self) -> Mapping[str, Ints]:
         """For each resource that is held, an array over all nodes."""
-        if self._changed or self._nodes_version != self._snapshot.table.node_journal.version:
+        if self._changed or self._nodes_version != self._snapshot.nodes_version:
             self._refresh()
         return self._columns
 
@@ -78,8 +78,8 @@ class Spare:
 
     def _refresh(self) -> None:
         snapshot, to_write = self._snapshot, self._changed
-        if self._nodes_version != snapshot.table.node_journal.version:
-            self._nodes_version, to_write = snapshot.table.node_journal.version, set(self._held)
+        if self._nodes_version != snapshot.nodes_version:
+            self._nodes_version, to_write = snapshot.nodes_version, set(self._held)
             self._columns = {resource: np.full(len(snapshot.nodes), _PLENTY) for resource in self._resources}
         for node in filter(None, map(snapshot.node, to_write)):
             if node.name in self._changed or node.name not in self._by_node:
