@@ -112,7 +112,7 @@ class MixedCluster:
     def _draw_app(self, index: int) -> App:
         dice, name, pool = self.dice, f"app-{index}", _pool_of(index)
         is_job = dice.random() < (0.8 if pool.gpus else 0.3)
-        own, affinity = {"app": name}, {}
+        own, affinity = {"app": name}, Manifest()
         tolerations = [taint("pool", pool.name)] if pool.is_tainted else []
         tolerations += [taint(f"team-{dice.randrange(_TEAMS)}")] if dice.random() < 0.2 else []
         selector = {"pool": pool.name} if pool.is_tainted or dice.random() < 0.3 else None

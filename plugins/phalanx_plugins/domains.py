@@ -49,7 +49,8 @@ class Domains:
 
     def _occupied(self, counts: NDArray[Any]) -> NDArray[np.intp]:
         """A selector's pods are usually on few of the nodes, so it pays to read only those."""
-        return ((counts != 0) & self._counted).nonzero()[0]
+        occupied: Mask = (counts != 0) & self._counted
+        return occupied.nonzero()[0]
 
 
 class KeptDomains:

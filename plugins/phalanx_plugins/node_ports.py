@@ -1,8 +1,8 @@
 """No two pods on a node use the same host port."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from phalanx.framework import Change, CycleState, Depends, Mask, NodeInfo, Nodes, SizingPlugin
+from phalanx.framework import Change, CycleState, Depends, Mask, NodeColumn, NodeInfo, Nodes, SizingPlugin
 from phalanx.model import HostPort, Pod, PodSpec
 
 _EVERY_ADDRESS = {"", "0.0.0.0"}
@@ -11,6 +11,9 @@ _EVERY_ADDRESS = {"", "0.0.0.0"}
 class NodePorts(SizingPlugin):
     depends_on = Depends.NODE_AND_PODS
     wakes_on = frozenset({Change.NODE_ADDED, Change.POD_REMOVED})
+
+    def setup(self) -> None:
+        self._bits = NodeColumn(self.handle.snapshot, self.depends_on, lambda node: _bits(node.host_ports))
 
     def concerns(self, spec: PodSpec) -> bool:
         return bool(spec.host_ports)
@@ -22,12 +25,19 @@ class NodePorts(SizingPlugin):
         wanted = pod.spec.host_ports
 
         def is_taken(node: NodeInfo) -> bool:
-            return bool(node.host_ports) and any(_clash(a, b) for a in node.host_ports for b in wanted)
+            return any(_clash(a, b) for a in node.host_ports for b in wanted)
 
-        return {"node(s) didn't have free ports for the requested pod ports": nodes.each(is_taken)}
+        suspect, taken = (self._bits.of(nodes) & _bits(wanted)) != 0, nodes.full(False)
+        taken[suspect] = nodes[suspect].each(is_taken)
+        return {"node(s) didn't have free ports for the requested pod ports": taken}
 
     def one_a_node(self, pods: Sequence[Pod], nodes: Nodes) -> Mask:
         return nodes.full(True)
+
+
+def _bits(ports: Iterable[HostPort]) -> int:
+    """Ports that clash share a bit, so most nodes are cleared without a look at their ports."""
+    return sum({1 << each.port % 63 for each in ports})
 
 
 def _clash(a: HostPort, b: HostPort) -> bool:

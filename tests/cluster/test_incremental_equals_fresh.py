@@ -7,7 +7,7 @@ import pytest
 from phalanx.cluster import journal, pod_index, snapshot, table, tallies
 from phalanx.engine.units import Place
 from phalanx.framework import CycleState, PodQuery, results
-from phalanx.model import HOSTNAME_LABEL, NODES, PODS, ZONE_LABEL, Selector
+from phalanx.model import HOSTNAME_LABEL, PODS, ZONE_LABEL, Selector
 from phalanx.testing import (
     GPU,
     Harness,
@@ -155,9 +155,8 @@ class World:
         harness = self.harness
         harness.sync()
         with harness.handle.transaction() as trial:
-            for step in range(3):
+            for _ in range(3 if len(harness.snapshot.nodes) else 0):
                 checkpoint = trial.checkpoint()
-                trial.add_node(decode(self.node(f"trial-{step}"), NODES))
                 node = self.random.choice(list(harness.snapshot.nodes))
                 for pod in list(node.pods.values())[:1]:
                     trial.remove(pod)

@@ -128,6 +128,7 @@ def port(number=80, ip="", protocol=None):
     [
         (port(), port(), True),
         (port(), port(81), False),
+        (port(80), port(80 + 63), False),
         (port(0), port(0), False),
         (port(), port(protocol="TCP"), True),
         (port(), port(protocol="UDP"), False),

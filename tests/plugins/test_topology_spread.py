@@ -59,6 +59,20 @@ def test_a_tainted_zone_counts_unless_taints_are_honoured(policy, passes):
     assert ("a1" in harness.feasible(pod(spread(ZONE, WEB, **policy)))) is passes
 
 
+def test_pods_that_differ_in_what_a_policy_reads_do_not_share_their_domains():
+    harness = cluster("a1")
+    harness.patch("Node", "b1", {"spec": {"taints": [taint("k")]}})
+    by_taints = spread(ZONE, WEB, nodeTaintsPolicy="Honor")
+    for subject, counts_zone_b in [
+        (pod(BY_ZONE), True),
+        (pod(BY_ZONE, **IN_A), False),
+        (pod(spread(ZONE, WEB, nodeAffinityPolicy="Ignore"), **IN_A), True),
+        (pod(by_taints), False),
+        (pod(by_taints, tolerations=[taint("k")]), True),
+    ]:
+        assert ("a1" not in harness.feasible(subject)) is counts_zone_b
+
+
 def test_a_terminating_pod_does_not_count():
     harness = cluster("a1")
     assert harness.feasible(pod(BY_ZONE)) == ["b1"]

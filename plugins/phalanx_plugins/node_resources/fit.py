@@ -82,9 +82,9 @@ class NodeResourcesFit(SizingPlugin, ScorePlugin):
                 weights = weights + counted
         if not ratings:
             return np.zeros(len(nodes), np.int64)
-        total, divisor = reduce(add, ratings), weights + (weights == 0)
-        scores: Ints = (total + divisor // 2 if self._follows_shape else total) // divisor
-        return scores
+        total = reduce(add, ratings)
+        divisor = weights if isinstance(weights, int) else np.maximum(weights, 1)
+        return np.asarray((total + divisor // 2 if self._follows_shape else total) // divisor)
 
     def amounts_needed(self, pod: Pod) -> Amounts:
         amounts = pod.spec.requests.amounts

@@ -109,7 +109,9 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
         return rounded if len(nodes) == len(scored) else _scatter(rounded, scored, _UNSCORED)
 
     def normalize(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
-        lowest, highest = int(scores.min(initial=2**62)), int(scores.max(initial=0))
+        lowest, highest = int(scores.min()), int(scores.max())
+        if highest == _UNSCORED:
+            return np.zeros_like(scores)
         if lowest == _UNSCORED:
             scored = scores != _UNSCORED
             return _scatter(self.normalize(state, pod, scores[scored]), scored, 0)
@@ -118,16 +120,15 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
     def _crowding(self, pod: Pod, rule: Rule, strict: list[Rule], nodes: Nodes) -> NDArray[np.float64]:
         """A pod weighs more where there are more domains to choose from."""
         counts, allowance = self._snapshot.count(rule.counted(pod.namespace)), rule.constraint.max_skew - 1
-        crowding: NDArray[np.float64]
         if rule.constraint.topology_key == HOSTNAME_LABEL:
-            crowding = counts[nodes.rows] * math.log(len(nodes) + 2) + allowance
-            crowding[nodes.domains(HOSTNAME_LABEL) == 0] = 0
-            return crowding
+            by_node = counts[nodes.rows] * math.log(len(nodes) + 2) + allowance
+            by_node[nodes.domains(HOSTNAME_LABEL) == 0] = 0
+            return by_node
         domains = self._domains(pod, rule, strict)
         own = domains.of_node[nodes.rows]
-        crowding = domains.totals(counts) * math.log(np.count_nonzero(domains.among(own)) + 2) + allowance
-        crowding[0] = 0
-        return crowding[own]
+        by_domain = domains.totals(counts) * math.log(np.count_nonzero(domains.among(own)) + 2) + allowance
+        by_domain[0] = 0
+        return np.asarray(by_domain[own])
 
     def _domains(self, pod: Pod, rule: Rule, strict: list[Rule]) -> Domains:
         """Only nodes count that have the labels of the `strict` rules, and meet the rule's policies."""

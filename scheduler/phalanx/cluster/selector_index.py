@@ -36,7 +36,7 @@ class SelectorIndex(Generic[Item]):
             return sum(len(self._filed.get(each, {}).get(scope, ())) for each in anchors for scope in scopes)
 
         # The least crowded choice keeps selectors that share a label from piling up under it.
-        anchors = min(choices or [[None]], key=crowd)
+        anchors: list[_Anchor] = min(choices, key=crowd) if choices else [None]
         self._places[item] = anchors, scopes
         for anchor in anchors:
             for scope in scopes:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 from phalanx.cluster.snapshot import Snapshot
-from phalanx.model import Node, Pod
+from phalanx.model import Pod
 
 
 class Transaction:
@@ -36,12 +36,6 @@ class Transaction:
     def remove(self, pod: Pod) -> None:
         self._snapshot.remove_pod(pod)
         self._undo.append(partial(self._snapshot.add_pod, pod))
-
-    def add_node(self, node: Node) -> None:
-        if self._snapshot.node(node.name) is not None:
-            raise ValueError(f"node {node.name} exists already")
-        self._snapshot.set_node(node)
-        self._undo.append(partial(self._snapshot.remove_node, node.name))
 
     def on_roll_back(self, undo: Callable[[], object]) -> None:
         """Has state kept elsewhere, such as a plugin's, undone in step with the snapshot."""

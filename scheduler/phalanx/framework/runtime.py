@@ -1,7 +1,7 @@
 """One profile's plugins, built and ready to run."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from phalanx.cluster.changes import Change, Wake
@@ -9,10 +9,11 @@ from phalanx.cluster.gangs import Gang
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
 from phalanx.framework import plugin as points
-from phalanx.framework.answers import as_status, call, call_async, call_in_steps, with_remedy
+from phalanx.framework.answers import as_status, call, call_in_steps, with_remedy
+from phalanx.framework.binding_cycle import BindingCycle
 from phalanx.framework.concerns import Concerns, Lineups
 from phalanx.framework.diagnosis import Diagnosis
-from phalanx.framework.extender import Advice, Extender
+from phalanx.framework.extender import Advice
 from phalanx.framework.filtering import Filtering
 from phalanx.framework.handle import Handle
 from phalanx.framework.layout import Layout, LayoutPlugin
@@ -22,14 +23,14 @@ from phalanx.framework.profile import Profile
 from phalanx.framework.scoring import Scoring
 from phalanx.framework.shared import Shared
 from phalanx.framework.state import CycleState
-from phalanx.framework.status import SKIP, Code, PluginError, Status
+from phalanx.framework.status import PluginError, Status
 from phalanx.framework.unsupported import Guard
 from phalanx.framework.waiting import MAX_PERMIT_WAIT
 from phalanx.model import Pod
 
 
-class Framework:
-    """Whatever a plugin raises comes out as a PluginError that names it."""
+class Framework(BindingCycle):
+    """Adds the points that find a pod's node. What a plugin raises comes out as a PluginError."""
 
     def __init__(self, profile: Profile, shared: Shared) -> None:
         self.name = profile.scheduler_name
@@ -60,11 +61,7 @@ class Framework:
         self._gates = Lineups[points.PreEnqueuePlugin](at[Point.PRE_ENQUEUE])
         self._sorters: list[points.QueueSortPlugin] = at[Point.QUEUE_SORT]
         self._post_filters = Lineups[points.PostFilterPlugin](at[Point.POST_FILTER])
-        self._reservers = Lineups[points.ReservePlugin](at[Point.RESERVE])
-        self._permitters = Lineups[points.PermitPlugin](at[Point.PERMIT])
-        self._pre_binders = Lineups[points.PreBindPlugin](at[Point.PRE_BIND])
-        self._binders: list[points.BindPlugin] = at[Point.BIND]
-        self._post_binders = Lineups[points.PostBindPlugin](at[Point.POST_BIND])
+        super().__init__(at, shared)
 
     def pre_enqueue(self, pod: Pod) -> Status | None:
         for plugin in self._gates[self._unconcerned_by(pod.spec)]:
@@ -188,76 +185,6 @@ class Framework:
             if plugin
             else None
         )
-
-    def reserve(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        for plugin in self._reservers[state.unconcerned]:
-            answer = call(plugin, "Reserve", plugin.reserve, state, pod, node_name)
-            if status := as_status(plugin, "Reserve", answer):
-                return status
-        return None
-
-    def unreserve(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        for plugin in reversed(self._reservers[state.unconcerned]):
-            try:
-                call(plugin, "Unreserve", plugin.unreserve, state, pod, node_name)
-            except PluginError as error:
-                self.shared.on_error(error)
-
-    def permit(self, state: CycleState, pod: Pod, node_name: str) -> Status | dict[str, float]:
-        """A refusal, or how long each plugin that holds the pod may do so."""
-        waits = {}
-        for plugin in self._permitters[state.unconcerned]:
-            answer = call(plugin, "Permit", plugin.permit, state, pod, node_name)
-            if answer is not None and (status := as_status(plugin, "Permit", answer)):
-                if status.code is not Code.WAIT:
-                    return status
-                waits[plugin.name] = min(status.timeout, MAX_PERMIT_WAIT)
-        return waits
-
-    def pre_binders(self, state: CycleState, pod: Pod) -> list[points.PreBindPlugin]:
-        """The PreBind plugins that have work to do for this pod."""
-        needed = []
-        for plugin in self._pre_binders[state.unconcerned]:
-            try:
-                if plugin.needs_pre_bind(state, pod):
-                    needed.append(plugin)
-            except Exception as error:
-                raise PluginError(plugin.name, "PreBind", error) from error
-        return needed
-
-    async def pre_bind(self, state: CycleState, pod: Pod, node_name: str) -> Status | None:
-        for plugin in self.pre_binders(state, pod):
-            answer = await call_async(plugin.name, "PreBind", plugin.pre_bind, state, pod, node_name)
-            if status := as_status(plugin, "PreBind", answer):
-                return status
-        return None
-
-    def binding_extender(self, pod: Pod) -> Extender | None:
-        for extender in self.shared.extenders:
-            if extender.binds and extender.is_interested(pod):
-                return extender
-        return None
-
-    async def bind(
-        self, state: CycleState, pod: Pod, node_name: str, annotations: Mapping[str, str]
-    ) -> Status | None:
-        if extender := self.binding_extender(pod):
-            await call_async(extender.name, "Bind", extender.bind, pod, node_name)
-            return None
-        if state.annotations:
-            annotations = {**state.annotations, **annotations}
-        for plugin in self._binders:
-            answer = await call_async(plugin.name, "Bind", plugin.bind, state, pod, node_name, annotations)
-            if answer is not SKIP:
-                return as_status(plugin, "Bind", answer)
-        return Status.error("every Bind plugin skipped the pod")
-
-    async def post_bind(self, state: CycleState, pod: Pod, node_name: str) -> None:
-        for plugin in self._post_binders[state.unconcerned]:
-            try:
-                await call_async(plugin.name, "PostBind", plugin.post_bind, state, pod, node_name)
-            except PluginError as error:
-                self.shared.on_error(error)
 
 
 def _advised(nodes: Nodes, advice: Advice | None) -> Nodes:
