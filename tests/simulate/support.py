@@ -2,7 +2,7 @@
 
 from phalanx.config import config_from
 from phalanx.framework.registry import Registry
-from phalanx.testing import make_gang, make_nodes, make_pod
+from phalanx.testing import make_gang, make_nodes, make_pod, make_pod_group
 
 BIN_PACKING = {
     "profiles": [
@@ -61,3 +61,9 @@ def with_a_hold(**runtime):
     for each in gang:
         each["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
     return [*make_nodes(2, cpu=8), running("in-the-way", "node-0", cpu=4, **runtime), *gang]
+
+
+def starting_gang(cpu):
+    """A driver that can start on node-0, and then holds so much cpu in all for its executors."""
+    driver = make_pod("driver", cpu=1, group="spark", nodeSelector={"kubernetes.io/hostname": "node-0"})
+    return [make_pod_group("spark", 1, min_resources={"cpu": cpu}), driver]

@@ -38,6 +38,15 @@ def api(sandbox):
     yield sandbox.client
     for kind in ("Pod", "PodGroup", "Node"):
         sandbox.client.delete_all(kind)
+    # Its watches are independent, so kube-scheduler could bind the next test's pods to these nodes.
+    wait_until(lambda: knows_no_node(sandbox.client), "kube-scheduler to see that the nodes have gone")
+
+
+def knows_no_node(api):
+    api.create(make_pod("probe", nodeSelector={"no": "node"}, **DEFAULT))
+    (probe,) = pending_once(api, 1)
+    api.delete_all("Pod")
+    return "no nodes available" in refusal(probe)["message"]
 
 
 @pytest.fixture

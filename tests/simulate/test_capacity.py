@@ -19,7 +19,7 @@ from phalanx.testing import (
     spread,
     taint,
 )
-from tests.simulate.support import annotated, config_with, running, workload
+from tests.simulate.support import annotated, config_with, running, starting_gang, with_a_hold, workload
 
 WEB = {"app": "web"}
 HOST = "kubernetes.io/hostname"
@@ -176,3 +176,61 @@ def test_counting_in_bulk_agrees_with_placing_each_copy(seed, monkeypatch):
     in_bulk = counted()
     monkeypatch.setattr(counting, "fill_in_bulk", lambda *_: bulk.Filling({}, False))
     assert counted() == in_bulk
+
+
+@pytest.mark.parametrize(
+    ("cluster", "priority", "replicas"),
+    [
+        (with_a_hold(), 0, 0),
+        (with_a_hold(), 1, 4 + 8),
+        ([*with_a_hold(), make_node("too-small-for-the-gang", cpu=7)], 0, 7),
+        ([*make_nodes(2, cpu=8), *make_gang("g", 2, cpu=3)], 0, 16 - 6),
+        ([*make_nodes(2, cpu=8), *starting_gang(cpu=10)], 0, 16 - 10),
+    ],
+)
+def test_room_that_gangs_hold_or_would_take_now_is_not_counted(cluster, priority, replicas):
+    assert capacity(cluster, [make_pod("p", cpu=1, priority=priority)]).replicas == replicas
+
+
+def test_beside_a_hold_small_copies_take_only_what_it_spares_and_are_counted_in_bulk():
+    gang = make_gang("g", 1, cpu=7)
+    gang[1]["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
+    cluster = [make_node("held", cpu=8), running("in-the-way", "held", cpu=2), *make_nodes(9, cpu=6), *gang]
+    tried = []
+    (count,) = capacity(cluster, [make_pod("p", cpu="100m")], progress=tried.append).counts
+    assert (count.nodes["held"], count.replicas) == (10, 10 + 9 * 60)
+    assert sum(tried) < 50
+
+
+def test_copies_with_one_hard_spread_are_counted_without_placing_each():
+    cluster = [make_node(f"n{i}", labels={"zone": "xyzz"[i % 4]}) for i in range(40)]
+    web = workload("Deployment", "web", cpu="100m", topologySpreadConstraints=[spread("zone", WEB, 2)])
+    tried = []
+    assert capacity(cluster, [web], progress=tried.append).replicas == 1100 + 1100 + 1102
+    assert sum(tried) < 20
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_counting_a_spread_in_bulk_agrees_with_placing_each_copy(seed, monkeypatch):
+    dice, cluster = Random(seed), []
+    for name in "abcdefg":
+        labels = {"zone": dice.choice("xyz")} if dice.random() < 0.9 else {}
+        taints = [taint("t")] if dice.random() < 0.1 else None
+        cluster.append(make_node(name, cpu=dice.randint(3, 12), labels=labels, taints=taints))
+        labels = dice.choice([WEB, None])
+        cluster += [running(f"{name}{i}", name, labels=labels) for i in range(dice.choice([0, 0, 1, 6]))]
+    if seed % 5 == 0:
+        cluster.append(make_quota("default", most={"cpu": dice.randint(8, 25)}))
+    rule = spread(
+        dice.choice(["zone", "zone", "kubernetes.io/hostname"]),
+        dice.choice([WEB, WEB, WEB, {"app": "other"}]),
+        dice.choice([1, 1, 3]),
+        minDomains=dice.choice([1, 1, 1, 4]),
+        nodeTaintsPolicy=dice.choice(["Honor", "Ignore"]),
+    )
+    web = workload(dice.choice(["Deployment", "StatefulSet"]), "web", cpu=1, topologySpreadConstraints=[rule])
+    limit = dice.choice([0, 0, 15])
+    monkeypatch.setattr(bulk, "_ALWAYS_SCORED", 0)
+    in_bulk = capacity(cluster, [web], max_limit=limit).replicas
+    monkeypatch.setattr(counting, "fill_in_bulk", lambda *_: bulk.Filling({}, False))
+    assert capacity(cluster, [web], max_limit=limit).replicas == in_bulk

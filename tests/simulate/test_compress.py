@@ -7,6 +7,7 @@ from phalanx.manifests import InputError
 from phalanx.simulate import compress
 from phalanx.testing import (
     make_disruption_budget,
+    make_gang,
     make_node,
     make_nodes,
     make_pod,
@@ -15,7 +16,7 @@ from phalanx.testing import (
     pod_term,
     taint,
 )
-from tests.simulate.support import annotated, owned, running
+from tests.simulate.support import annotated, owned, running, starting_gang, with_a_hold
 
 WEB = {"app": "web"}
 AUTOSCALER = "cluster-autoscaler.kubernetes.io"
@@ -190,3 +191,21 @@ def test_every_plan_leaves_each_pod_on_a_node_that_stays_and_has_room(seed):
     assert used.keys().isdisjoint(plan.nodes)
     assert sorted([*plan.nodes, *plan.kept]) == sorted(names)
     assert len(plan.kept) <= -(-used.total() // 16) + 3
+
+
+def test_nodes_that_are_held_for_a_gang_stay_and_take_no_moved_pod():
+    found = compress([*with_a_hold(), make_node("small", cpu=2), running("web", "small", cpu=1)])
+    assert found.nodes == []
+    assert found.kept["node-1"] == "its room is held for PodGroup default/g"
+    assert found.kept["small"].startswith("pod default/web has nowhere to go")
+
+
+def test_the_nodes_that_a_waiting_gang_can_start_on_stay():
+    found = compress([*make_nodes(3, cpu=8), *make_gang("g", 2, cpu=8)])
+    assert (len(found.nodes), found.moves) == (1, [])
+    assert list(found.kept.values()) == ["PodGroup default/g can start on it now"] * 2
+
+
+@pytest.mark.parametrize(("cpu", "nodes_left"), [(8, 1), (9, 2), (17, 3)])
+def test_enough_nodes_stay_for_the_min_resources_of_a_gang_that_starts(cpu, nodes_left):
+    assert len(compress([*make_nodes(4, cpu=8), *starting_gang(cpu)]).kept) == nodes_left

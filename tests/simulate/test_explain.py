@@ -199,3 +199,13 @@ def test_preemption_takes_a_budget_without_status_at_its_word(spare, victim):
         running("other", "node-1", cpu=4, priority=1),
     ]
     assert explain([*cluster, budget, make_pod("p", cpu=4, priority=9)], "p").victims == [victim]
+
+
+@pytest.mark.parametrize(
+    ("field", "kind"),
+    [("resourceClaimName", "ResourceClaim"), ("resourceClaimTemplateName", "ResourceClaimTemplate")],
+)
+def test_a_pod_whose_claim_is_missing_is_not_queued_until_that_is_created(field, kind):
+    found = explain([make_node("n"), make_pod("p", resourceClaims=[{"name": "gpu", field: "one"}])], "p")
+    assert (found.state, found.reason) == ("waits", "NotQueued")
+    assert [each.text for each in found.smallest_change] == [f"create {kind} default/one"]

@@ -45,7 +45,7 @@ def test_pending_pods_take_no_room_unless_it_was_promised_to_them():
     found = fits([*make_nodes(2, cpu=4), promised, make_pod("waiting", cpu=4)], [make_pod("p", cpu=1)])
     assert found.nodes == ["node-1"]
     assert found.workloads[0].filters[-1].refused == ["node-0"]
-    assert found.notes == ["room that 2 pending pods may take is counted as free"]
+    assert found.notes == ["room that 1 pending pod may take is counted as free"]
 
 
 @pytest.mark.parametrize(("size", "nodes"), [(2, ["node-0", "node-1"]), (3, [])])

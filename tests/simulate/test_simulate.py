@@ -115,3 +115,13 @@ def test_a_cluster_is_replayed_from_its_timestamps_and_annotations():
 def test_a_bad_duration_names_its_pod():
     with pytest.raises(InputError, match=f"default/pod-0: {RUNTIME}: expected a duration"):
         simulate(make_pods(1, annotations={RUNTIME: "soon"}), timed=True)
+
+
+def test_a_pod_that_waits_to_the_end_of_a_replay_is_told_what_stops_it_then():
+    jobs = [
+        Job("brief", 0, 60, [make_pod("brief", cpu=3)]),
+        Job("endless", 0, math.inf, [make_pod("endless", memory="3Gi")]),
+        Job("late", 1, 60, [make_pod("late", cpu=2, memory="2Gi")]),
+    ]
+    late = replay(Simulator([make_node("n", cpu=4, memory="4Gi")]), jobs).jobs[-1]
+    assert late.unplaced["default/late"].startswith("0/1 nodes are available: 1 Insufficient memory.")

@@ -11,6 +11,7 @@ from phalanx.cli.question import Question
 from phalanx.cli.views import View, by_reason, first_rows, percent, some
 
 if TYPE_CHECKING:
+    from phalanx.config import Config
     from phalanx.simulate.answers.simulate import Simulation
 
 
@@ -52,19 +53,19 @@ def simulate(
         found = simulate.simulate(objects, config, options, against=second, timed=replay, progress=advance)
     titles = ["--config" if question.config_file else "default", "--against"]
     if report:
-        _write_report(report, found, [question.config_file, against])
+        _write_report(report, found, config, [question.config_file, against])
     return Answer(found, lambda: _view(found, titles))
 
 
-def _write_report(file: Path, found: "Simulation", configs: list[Path | None]) -> None:
+def _write_report(file: Path, found: "Simulation", config: "Config", files: list[Path | None]) -> None:
     from phalanx.manifests.saving import write_atomically
     from phalanx.pictures.report import report_page
 
-    titles = [each.name if each else "default" for each in configs]
+    titles = [each.name if each else "default" for each in files]
     if titles[0] == titles[1]:
-        titles = [str(each or "default") for each in configs]
+        titles = [str(each or "default") for each in files]
     figures = [_figures(each) for each in (found, found.against) if each]
-    write_atomically(file, [report_page(found, titles, figures)])
+    write_atomically(file, [report_page(found, config, titles, figures)])
 
 
 def _view(found: "Simulation", titles: list[str]) -> View:

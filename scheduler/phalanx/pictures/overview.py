@@ -1,6 +1,6 @@
 """What the dashboard shows of a cluster."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from phalanx.config import Config
@@ -13,7 +13,7 @@ from phalanx.simulate.answers.common import Result, notes_on
 from phalanx.simulate.answers.usage import measured_resources
 from phalanx.simulate.helpers import taint_text
 from phalanx.simulate.node_copies import PASSING_TAINTS
-from phalanx_plugins.quota.accounts import Account
+from phalanx.simulate.quotas import quotas_in_force
 
 _MOST_WAITING = 200
 
@@ -56,7 +56,7 @@ def overview(objects: Objects, config: Config) -> Overview:
     served = {profile.scheduler_name for profile in config.profiles}
     options = Options(pending_pods=lambda pod: pod.spec.scheduler_name in served, preemption="planned")
     simulator = Simulator(objects, config, options)
-    resources = accelerators_first(measured_resources(simulator.snapshot.nodes))
+    resources = accelerators_first(measured_resources(simulator.snapshot.nodes), config)
     labels: dict[tuple[str, str], int] = {}
     nodes = [
         NodeUse(
@@ -69,7 +69,9 @@ def overview(objects: Objects, config: Config) -> Overview:
         )
         for info in sorted(simulator.snapshot.nodes, key=lambda info: info.name)
     ]
-    blocks = {name: _blocks(nodes, index) for index, name in enumerate(resources) if is_accelerator(name)}
+    blocks = {
+        name: _blocks(nodes, index) for index, name in enumerate(resources) if is_accelerator(name, config)
+    }
     quotas = list(_quotas(simulator))
     # This comes last, since it places pods.
     waiting = waiting_work(simulator)
@@ -100,8 +102,12 @@ def _blocks(nodes: list[NodeUse], index: int) -> dict[int, int]:
 
 
 def _quotas(simulator: Simulator) -> Iterator[QuotaUse]:
-    for namespace, share in sorted(simulator.engine.shared.shares.by_namespace.items()):
-        if isinstance(share, Account) and share.name:
-            terms = share.terms
-            used = {name: share.used.get(name, 0) for name in accelerators_first(sorted(share.named))}
-            yield QuotaUse(namespace, used, dict(terms.min), dict(terms.max), terms.defect)
+    used = defaultdict[str, Counter[str]](Counter)
+    for node in simulator.snapshot.table.by_name.values():
+        for pod in node.pods.values():
+            used[pod.namespace].update(pod.held.amounts)
+    for namespace, quota in quotas_in_force(simulator).items():
+        terms = quota.terms
+        named = accelerators_first(sorted({*terms.min, *terms.max}), simulator.config)
+        amounts = {name: used[namespace][name] for name in named}
+        yield QuotaUse(namespace, amounts, dict(terms.min), dict(terms.max), terms.defect)

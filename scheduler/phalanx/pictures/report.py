@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from phalanx.config import Config
 from phalanx.pictures.page import build_page
 from phalanx.pictures.resources import accelerators_first
 from phalanx.simulate import Timeline
@@ -12,7 +13,9 @@ Span = tuple[str, float, float | None]
 """A job's state, from when, and until when; None is for ever."""
 
 
-def report_page(found: Simulation, titles: Sequence[str], figures: Sequence[Mapping[str, str]]) -> bytes:
+def report_page(
+    found: Simulation, config: Config, titles: Sequence[str], figures: Sequence[Mapping[str, str]]
+) -> bytes:
     """There is a title, and a column of figures, for each configuration."""
     runs = [
         {
@@ -24,7 +27,7 @@ def report_page(found: Simulation, titles: Sequence[str], figures: Sequence[Mapp
         }
         for each, title, column in zip(filter(None, (found, found.against)), titles, figures, strict=False)
     ]
-    resources = accelerators_first(found.usage.utilisation)
+    resources = accelerators_first(found.usage.utilisation, config)
     return build_page("report", {"runs": runs, "resources": resources, "notes": found.notes}).html
 
 

@@ -36,9 +36,7 @@ def waiting_work(simulator: Simulator) -> list[Waiting]:
         if simulator.node_of(pod):
             return "Fits", "the scheduler would place it now"
         status = simulator.why(pod)
-        if simulator.nominator.node_of(pod):
-            return "Preempts", status.message
-        return "SchedulingGated" if pod.spec.scheduling_gates else status.reason, status.message
+        return "Preempts" if simulator.nominator.node_of(pod) else status.reason, status.message
 
     def verdict_on_all(pods: list[Pod]) -> tuple[str, str]:
         """A gang's members can fare differently, as those above its quorum do."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec import json
+from msgspec import json, structs
 
 from phalanx.framework.ports import Manifest
 from phalanx.manifests.storing import made_up_uid
@@ -16,6 +16,7 @@ from phalanx.model import (
     Amounts,
     Node,
     Pod,
+    Requests,
     Taint,
     is_extended,
 )
@@ -103,6 +104,14 @@ def belongs_to_node(pod: Pod) -> bool:
 
 def is_pending(pod: Pod) -> bool:
     return not (pod.node_name or pod.finished or pod.terminating)
+
+
+def stand_in(pod: Pod, node_name: str, held: Requests, number: int = 0) -> Pod:
+    """Like the pod, but in no gang, on this node and taking this room. No API server knows of it."""
+    name = f"{pod.name}/{node_name}/{number}"
+    return structs.replace(
+        pod, name=name, uid=f"{pod.namespace}/{name}", node_name=node_name, group=None, held=held
+    )
 
 
 def _renamed(manifest: Manifest, suffix: str) -> Manifest:

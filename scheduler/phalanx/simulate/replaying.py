@@ -2,18 +2,17 @@
 
 import heapq
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import count
 
-from phalanx.framework.ports import Manifest
 from phalanx.model import Pod
-from phalanx.simulate.answers.usage import measured_resources, share
+from phalanx.simulate.helpers import is_pending
+from phalanx.simulate.runs import Run
 from phalanx.simulate.simulator import Progress, Simulator, no_progress
 from phalanx.simulate.store import POD
 from phalanx.simulate.stored import address_of, kind_name
-from phalanx.simulate.timeline import Job, JobRun, Sample, Timeline
+from phalanx.simulate.timeline import Job, Recorder, Timeline
 
 _SHORTEST_TICK = 0.001
 _LAST_CHANCE = 900.0
@@ -29,37 +28,20 @@ def replay(
     return _Replay(simulator, jobs, in_order, progress).play()
 
 
-@dataclass(eq=False)
-class _Run:
-    job: Job
-    manifests: Sequence[Manifest] = ()
-    pods: dict[str, Pod] = field(default_factory=dict)
-    """By key."""
-    placements: dict[str, str] = field(default_factory=dict)
-    unplaced: dict[str, str] = field(default_factory=dict)
-    quorum: int = 1
-    first_started: float | None = None
-    started: float | None = None
-    finished: float | None = None
-    evictions: int = 0
-    was_running: bool = False
-    ticket: int = 0
-    """Tells its present end from those of starts that were cut short."""
-
-
 class _Replay:
     def __init__(self, simulator: Simulator, jobs: Iterable[Job], in_order: bool, progress: Progress) -> None:
         self._simulator, self._in_order, self._progress = simulator, in_order, progress
         self._origin = simulator.now
-        self._runs = [_Run(job) for job in sorted(jobs, key=lambda job: job.arrival)]
-        self._future, self._arrived = deque(self._runs), deque[_Run]()
-        self._newest: _Run | None = None
-        self._run_of: dict[str, _Run] = {}
-        self._ends: list[tuple[float, int, _Run]] = []
+        self._runs = [Run(job) for job in sorted(jobs, key=lambda job: job.arrival)]
+        self._future, self._arrived = deque(self._runs), deque[Run]()
+        self._newest: Run | None = None
+        self._run_of: dict[str, Run] = {}
+        self._ends: list[tuple[float, int, Run]] = []
         self._tickets = count(1)
         self._running = self._present = 0
-        self._resources = measured_resources(simulator.snapshot.nodes)
-        self._samples: list[Sample] = []
+        self._recorder = Recorder(simulator.snapshot)
+        self._asked_after = 0
+        """How many samples there were when every waiting pod was last tried again."""
 
     def play(self) -> Timeline:
         simulator, evictions = self._simulator, len(self._simulator.evicted)
@@ -72,12 +54,13 @@ class _Replay:
             victims, evictions = simulator.evicted[evictions:], len(simulator.evicted)
             if self._restore(victims) or self._can_submit():
                 continue
-            self._sample()
-            if (due := self._next_moment()) == math.inf:
+            self._recorder.sample(self._time, self._running, self._present - self._running)
+            if (due := self._next_moment()) < math.inf:
+                simulator.now = max(due, simulator.now + _SHORTEST_TICK * (due <= simulator.now))
+            elif not self._ask_again():
                 break
-            simulator.now = max(due, simulator.now + _SHORTEST_TICK * (due <= simulator.now))
         simulator.on_bind.remove(self._bound)
-        return self._timeline()
+        return self._recorder.timeline([run.result(simulator) for run in self._runs])
 
     @property
     def _time(self) -> float:
@@ -90,8 +73,17 @@ class _Replay:
         arrival = self._origin + self._future[0].job.arrival if self._future else math.inf
         due, retry = min(arrival, ends[0][0] if ends else math.inf), simulator.engine.next_due
         # With nothing left to happen, a pod that keeps failing must not keep the clock going.
-        is_worth_it = due < math.inf or retry - self._origin <= self._samples[-1].time + _LAST_CHANCE
+        is_worth_it = due < math.inf or retry - self._origin <= self._recorder.samples[-1].time + _LAST_CHANCE
         return min(due, retry) if is_worth_it else due
+
+    def _ask_again(self) -> bool:
+        """A pod is not tried while nothing could help it, so its last refusal may be long out of date."""
+        if self._asked_after == len(self._recorder.samples):
+            return False
+        self._asked_after, simulator = len(self._recorder.samples), self._simulator
+        for pod in filter(is_pending, simulator.api.pods()):
+            simulator.framework_of(pod).handle.retry(pod)
+        return True
 
     def _end_and_admit(self) -> None:
         now = self._simulator.now
@@ -110,7 +102,7 @@ class _Replay:
         is_held = self._in_order and self._newest is not None and self._newest.first_started is None
         return bool(self._arrived) and not is_held
 
-    def _submit(self, run: _Run) -> None:
+    def _submit(self, run: Run) -> None:
         simulator, self._newest = self._simulator, run
         created = {"creationTimestamp": simulator.api.time(run.job.arrival - self._time)}
         admitted = map(simulator.admitted, run.job.manifests)
@@ -137,15 +129,15 @@ class _Replay:
             if not run.ticket and len(run.placements) >= run.quorum:
                 self._start(run, self._simulator.now)
 
-    def _start(self, run: _Run, moment: float) -> None:
+    def _start(self, run: Run, moment: float) -> None:
         run.started, run.ticket = moment - self._origin, next(self._tickets)
         if run.first_started is None:
             run.first_started = run.started
         self._running += 1
         heapq.heappush(self._ends, (moment + run.job.duration, run.ticket, run))
 
-    def _finish(self, run: _Run) -> None:
-        self._note_unplaced(run)
+    def _finish(self, run: Run) -> None:
+        run.note_unplaced(self._simulator)
         run.finished, run.ticket = self._time, 0
         self._running -= 1
         self._present -= 1
@@ -159,7 +151,7 @@ class _Replay:
 
     def _restore(self, victims: Sequence[Pod]) -> bool:
         """Plays the controllers of the evicted pods, and says whether there was one."""
-        lost: dict[_Run, set[str]] = {}
+        lost: dict[Run, set[str]] = {}
         for pod in victims:
             if run := self._run_of.get(pod.key):
                 lost.setdefault(run, set()).add(pod.key)
@@ -178,53 +170,3 @@ class _Replay:
                     del again["metadata"]["creationTimestamp"]
                     (run.pods[key],) = self._simulator.add(again)
         return bool(lost)
-
-    def _note_unplaced(self, run: _Run) -> None:
-        waiting = (pod for key, pod in run.pods.items() if key not in run.placements)
-        run.unplaced = {pod.key: self._simulator.why(pod).message for pod in waiting}
-
-    def _sample(self) -> None:
-        nodes, samples = self._simulator.snapshot.nodes, self._samples
-        requested = {
-            resource: int(nodes.requested(resource).sum(dtype=float)) for resource in self._resources
-        }
-        state = requested, self._running, self._present - self._running
-        if not samples or state != (samples[-1].requested, samples[-1].running, samples[-1].waiting):
-            samples.append(Sample(round(self._time, 3), *state))
-
-    def _timeline(self) -> Timeline:
-        nodes, samples = self._simulator.snapshot.nodes, self._samples
-        jobs = [self._result(run) for run in self._runs]
-        waits = [each.wait for each in jobs if each.wait is not None]
-        makespan = samples[-1].time
-        offered = {name: int(nodes.allocatable(name).sum(dtype=float)) for name in self._resources}
-        spans = [(each, later.time - each.time) for each, later in pairwise(samples)]
-        used = {
-            name: share(sum(each.requested[name] * span for each, span in spans), amount * makespan)
-            for name, amount in offered.items()
-        }
-        mean_wait = round(sum(waits) / max(len(waits), 1), 3)
-        return Timeline(makespan, mean_wait, max(waits, default=0.0), used, offered, jobs, samples)
-
-    def _result(self, run: _Run) -> JobRun:
-        if run.finished is None:
-            self._note_unplaced(run)
-        requests: Counter[str] = Counter()
-        for pod in run.pods.values():
-            requests.update(pod.spec.requests.amounts)
-        job = run.job
-        wait = None if run.first_started is None or run.was_running else run.first_started - job.arrival
-        times = (each if each is None else round(each, 3) for each in (run.started, run.finished, wait))
-        started, finished, wait = times
-        return JobRun(
-            job.name,
-            len(run.pods),
-            dict(requests),
-            job.arrival,
-            started,
-            finished,
-            wait,
-            run.evictions,
-            run.placements,
-            run.unplaced,
-        )

@@ -67,7 +67,8 @@ class Simulator(ClusterCopy):
         self, cluster: Cluster, config: Config | None = None, options: Options | None = None
     ) -> None:
         self.config, self.options = config, options = config or default_config(), options or Options()
-        now = time.time() if options.now is None else options.now
+        # Objects tell their times in whole seconds, and a fraction must not tip a comparison with one.
+        now = float(int(time.time())) if options.now is None else options.now
         super().__init__(_Api(lambda: self.now), now, STAND_INS, options.seed)
         self.evicted: list[Pod] = []
         self.binds = 0
@@ -116,10 +117,14 @@ class Simulator(ClusterCopy):
 
     def why(self, pod: Pod) -> Status:
         """Why a pod that has had its turn is not bound."""
-        if not self.api.latest(pod):
+        if not (latest := self.api.latest(pod)):
             return Status.unschedulable("it was placed, and then evicted")
-        held = Status.unschedulable("a Permit or PreBind plugin holds it, or a member of its gang")
-        return self.refusal_of(pod) or self.framework_of(pod).pre_enqueue(pod) or held
+        if refusal := self.refusal_of(pod):
+            return refusal
+        if gate := self.framework_of(pod).pre_enqueue(latest):
+            reason = "SchedulingGated" if pod.spec.scheduling_gates else "NotQueued"
+            return Status.blocked(reason, gate.message).by(gate.plugin)
+        return Status.unschedulable("a Permit or PreBind plugin holds it, or a member of its gang")
 
     def bound(self, pod: Pod, node_name: str, attempts: int, queued_at: float) -> None:
         super().bound(pod, node_name, attempts, queued_at)

@@ -1,10 +1,13 @@
 """What goes into a replay, and what comes out."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
+from phalanx.framework import Snapshot
 from phalanx.framework.ports import Manifest
 from phalanx.simulate.answers.common import Result
+from phalanx.simulate.answers.usage import measured_resources, share
 
 
 class Job(NamedTuple):
@@ -54,3 +57,33 @@ class Timeline(Result, frozen=True):
     allocatable: dict[str, int]
     jobs: list[JobRun]
     samples: list[Sample]
+
+
+class Recorder:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._resources = snapshot, measured_resources(snapshot.nodes)
+        self.samples: list[Sample] = []
+
+    def sample(self, time: float, running: int, waiting: int) -> None:
+        """Only a change is kept."""
+        nodes, samples = self._snapshot.nodes, self.samples
+        state = (
+            {name: int(nodes.requested(name).sum(dtype=float)) for name in self._resources},
+            running,
+            waiting,
+        )
+        if not samples or state != (samples[-1].requested, samples[-1].running, samples[-1].waiting):
+            samples.append(Sample(round(time, 3), *state))
+
+    def timeline(self, jobs: list[JobRun]) -> Timeline:
+        nodes, samples = self._snapshot.nodes, self.samples
+        waits = [each.wait for each in jobs if each.wait is not None]
+        makespan = samples[-1].time
+        offered = {name: int(nodes.allocatable(name).sum(dtype=float)) for name in self._resources}
+        spans = [(each, later.time - each.time) for each, later in pairwise(samples)]
+        used = {
+            name: share(sum(each.requested[name] * span for each, span in spans), amount * makespan)
+            for name, amount in offered.items()
+        }
+        mean_wait = round(sum(waits) / max(len(waits), 1), 3)
+        return Timeline(makespan, mean_wait, max(waits, default=0.0), used, offered, jobs, samples)

@@ -1,6 +1,6 @@
 """What is asked about: a pod, or the templates that make up one gang."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -50,6 +50,10 @@ def workloads_of(wanted: Wanted, cluster: Objects, all_replicas: bool = False) -
             template
         )
     return [_workload(each, all_replicas) for each in joined.values()]
+
+
+def group_names(workloads: Iterable[Workload]) -> set[tuple[str, str]]:
+    return {address_of(each.group)[1:] for each in workloads if each.group}
 
 
 def _workload(templates: list[Template], all_replicas: bool) -> Workload:

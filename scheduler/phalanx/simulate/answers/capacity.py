@@ -9,10 +9,11 @@ from msgspec import json
 from phalanx.config import Config
 from phalanx.model import PODS, Pod
 from phalanx.simulate.answers.bulk import fill_in_bulk
-from phalanx.simulate.answers.common import Result, idle_simulator, refusal_for
+from phalanx.simulate.answers.common import Result, refusal_for
+from phalanx.simulate.answers.present import let_gangs_go_first, with_waiting_gangs
 from phalanx.simulate.helpers import resource_list
 from phalanx.simulate.simulator import Cluster, Progress, Simulator, as_objects, no_progress
-from phalanx.simulate.workloads import Copier, Wanted, workloads_of
+from phalanx.simulate.workloads import Copier, Wanted, group_names, workloads_of
 
 MAX_PODS = 1_000_000
 _LARGEST_BATCH = 256
@@ -53,7 +54,8 @@ def capacity(
     workloads = workloads_of(wanted, objects, all_replicas=mix)
     counts, all_notes = [], []
     for together in [workloads] if mix else [[each] for each in workloads]:
-        simulator, notes = idle_simulator(objects, config, exclude_nodes)
+        simulator = with_waiting_gangs(objects, config, exclude_nodes, but_for=group_names(together))
+        notes = let_gangs_go_first(simulator)
         copiers = [Copier(simulator, each) for each in together]
         counts.append(_Counting(simulator, copiers, max_limit, progress).count(notes))
         all_notes += notes

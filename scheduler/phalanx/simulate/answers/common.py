@@ -1,39 +1,16 @@
 """What the answers share."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
-from phalanx.config import Config
 from phalanx.framework.status import PluginError
-from phalanx.manifests import Objects
 from phalanx.model import Pod
-from phalanx.simulate.options import Options
 from phalanx.simulate.simulator import Simulator
 
 
 class Result(msgspec.Struct, frozen=True, rename="camel"):
     pass
-
-
-def idle_simulator(
-    objects: Objects,
-    config: Config | None,
-    exclude_nodes: Collection[str],
-    pending_pods: bool | Callable[[Pod], bool] = False,
-) -> tuple[Simulator, list[str]]:
-    """One that evicts nothing, and by default places only what it is given; with notes on the rest."""
-    options = Options(
-        exclude_nodes=exclude_nodes,
-        ignore_pods_on_excluded_nodes=True,
-        pending_pods=pending_pods,
-        preemption="off",
-    )
-    simulator = Simulator(objects, config, options)
-    notes = notes_on(simulator)
-    if waiting := len(simulator.left_out):
-        notes.append(f"room that {counted(waiting, 'pending pod')} may take is counted as free")
-    return simulator, notes
 
 
 def notes_on(simulator: Simulator) -> list[str]:

@@ -11,10 +11,11 @@ from phalanx.framework import NodeInfo, Point
 from phalanx.framework.diagnosis import summarize
 from phalanx.framework.filter_step import any_of
 from phalanx.manifests import InputError
-from phalanx.model import CPU, MEMORY, Pod, is_extended
-from phalanx.simulate.answers.common import Result, counted, idle_simulator, refusal_for
+from phalanx.model import CPU, MEMORY, Amounts, Pod, is_extended
+from phalanx.simulate.answers.common import Result, counted, refusal_for
 from phalanx.simulate.answers.disruptions import Disruptions
 from phalanx.simulate.answers.keeping import Allow, pods_to_move, reason_to_keep
+from phalanx.simulate.answers.present import idle_simulator, take_claims, with_waiting_gangs
 from phalanx.simulate.helpers import size_of
 from phalanx.simulate.sieve import CORDON, Sieve
 from phalanx.simulate.simulator import Cluster, Progress, Simulator, as_objects, no_progress
@@ -51,15 +52,22 @@ def compress(
     if unknown := sorted(set(allow) - set(Allow)):
         raise InputError("allow", f"expected {', '.join(Allow)}, not {unknown[0]!r:.80}")
     objects, config = as_objects(cluster), config or default_config()
-    simulator, notes = idle_simulator(objects, _without_scores(config), exclude_nodes)
+    simulator = with_waiting_gangs(objects, config, exclude_nodes)
+    claims = take_claims(simulator)
     nodes = sorted(simulator.snapshot.nodes, key=lambda node: (_fullness(node), len(node.pods), node.name))
     kept = {node.name: reason for node in nodes if (reason := reason_to_keep(simulator, node, allow))}
+    kept = claims.reasons | kept
     # The first plan opens nodes only as they are needed, which packs them better than the scheduler will
     # when all that stay are open from the start. The second is played that way, and drops what then fails.
-    plan = _Plan(simulator, [node.name for node in nodes if node.name not in kept], max_limit, progress)
+    unscored = idle_simulator(objects, _without_scores(config), exclude_nodes)
+    for each in (unscored, simulator):
+        claims.put_into(each)
+    candidates = [node.name for node in nodes if node.name not in kept]
+    plan = _Plan(unscored, candidates, claims.anywhere, max_limit, progress)
     if plan.moves:
         kept |= plan.kept
-        plan = _Plan(idle_simulator(objects, config, exclude_nodes)[0], plan.nodes, max_limit, progress)
+        plan = _Plan(simulator, plan.nodes, claims.anywhere, max_limit, progress)
+    notes = claims.notes
     if bare := sum(not move.has_controller for move in plan.moves):
         notes.append(f"no controller would make {counted(bare, 'moved pod')} again")
     return Compression(plan.nodes, plan.moves, dict(sorted((kept | plan.kept).items())), notes)
@@ -69,7 +77,7 @@ class _Plan:
     """Cordons the candidates and drains the emptiest. A pod with no room reopens the fullest it fits."""
 
     def __init__(
-        self, simulator: Simulator, candidates: Sequence[str], limit: int, progress: Progress
+        self, simulator: Simulator, candidates: Sequence[str], held: Amounts, limit: int, progress: Progress
     ) -> None:
         self._simulator = simulator
         self.nodes: list[str] = []
@@ -77,21 +85,23 @@ class _Plan:
         self.kept: dict[str, str] = {}
         self._closed = dict.fromkeys(candidates)
         self._cordoned_before = {node.name for node in simulator.snapshot.nodes if node.node.unschedulable}
+        disruptions = Disruptions(simulator, held)
         for name in candidates:
             simulator.api.cordon(name, True)
-        disruptions = Disruptions(simulator)
         for name in candidates:
             progress(1)
             if name in self.kept:
                 continue
             del self._closed[name]
-            pods = pods_to_move(simulator.snapshot.table.by_name[name])
+            node = simulator.snapshot.table.by_name[name]
+            pods = pods_to_move(node)
+            cost = disruptions.cost(node, pods)
             if 0 < limit == len(self.nodes):
                 self._keep(name, f"the limit of {counted(len(self.nodes), 'node')} was reached")
-            elif obstacle := disruptions.obstacle(pods) or self._drain(name, pods):
+            elif obstacle := disruptions.obstacle(pods, cost) or self._drain(name, pods):
                 self._keep(name, obstacle)
             else:
-                disruptions.spend(pods)
+                disruptions.spend(cost)
 
     def _keep(self, name: str, reason: str) -> None:
         self.kept[name] = reason

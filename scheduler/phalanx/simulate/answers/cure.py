@@ -41,7 +41,7 @@ class Cure:
         quorum = gang.group.min_member - gang.started if gang and gang.group else 0
         pods = gang.at(Stage.UNBOUND) if gang and quorum > 0 else [self.pod]
         pods.sort(key=lambda pod: size_of(pod.spec.requests.amounts), reverse=True)
-        self.changes += missing_parts(pods, gang, quorum)
+        self.changes += missing_parts(simulator, pods, gang, quorum)
         if not len(simulator.snapshot.nodes):
             self.changes.append(Change("grow", "add a node: there is none"))
 

@@ -33,7 +33,7 @@ class Explanation(Result, frozen=True):
     """`fits` and `preempts` say what the scheduler would do with it now."""
     message: str
     reason: str = ""
-    """As in the `PodScheduled` condition."""
+    """As in the `PodScheduled` condition; `NotQueued` if the scheduler does not even try the pod."""
     placements: dict[str, str] = {}
     """Where its pods are, would go, or are nominated for."""
     victims: list[str] = []
@@ -103,7 +103,7 @@ def explain(
         title,
         "preempts" if nominated else "waits",
         status.message,
-        "SchedulingGated" if waiting[0].spec.scheduling_gates else status.reason,
+        status.reason,
         placements | nominated,
         victims,
         facts,

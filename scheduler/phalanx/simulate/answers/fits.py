@@ -2,13 +2,12 @@
 
 from collections.abc import Collection
 
-from phalanx.config import Config, default_config
-from phalanx.model import Pod
-from phalanx.simulate.answers.common import Result, idle_simulator, refusal_for
+from phalanx.config import Config
+from phalanx.simulate.answers.common import Result, refusal_for
+from phalanx.simulate.answers.present import let_gangs_go_first, with_waiting_gangs
 from phalanx.simulate.sieve import FilterCount, Sieve
 from phalanx.simulate.simulator import Cluster, Simulator, as_objects
-from phalanx.simulate.stored import address_of
-from phalanx.simulate.workloads import Copier, Wanted, Workload, workloads_of
+from phalanx.simulate.workloads import Copier, Wanted, Workload, group_names, workloads_of
 
 
 class Fit(Result, frozen=True):
@@ -39,17 +38,8 @@ def fits(
     """Each workload is tried alone, after the gangs that wait. Nothing is evicted for it."""
     objects = as_objects(cluster)
     workloads = workloads_of(wanted, objects)
-    config = config or default_config()
-    served = {profile.scheduler_name for profile in config.profiles}
-    asked = {address_of(each.group)[1:] for each in workloads if each.group}
-
-    def may_hold_room(pod: Pod) -> bool:
-        is_other_gang = pod.group is not None and pod.group[:2] not in asked
-        return is_other_gang and pod.spec.scheduler_name in served and not pod.nominated_node
-
-    simulator, notes = idle_simulator(objects, config, exclude_nodes, may_hold_room)
-    simulator.run()
-    notes += [f"room is held for {each.gang}, which waits" for each in simulator.holdings().values()]
+    simulator = with_waiting_gangs(objects, config, exclude_nodes, but_for=group_names(workloads))
+    notes = let_gangs_go_first(simulator)
     answers = [_fit(simulator, workload) for workload in workloads]
     common = set(answers[0].nodes).intersection(*(each.nodes for each in answers))
     return Fits(all(each.fits for each in answers), sorted(common), answers, notes)

@@ -1,4 +1,4 @@
-"""What keeps work waiting apart from the nodes: gates, missing members, a quota or a hold."""
+"""What keeps work waiting apart from the nodes: gates, missing members or claims, a quota or a hold."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from phalanx.framework import Gang
 from phalanx.framework.rationing import Holding
 from phalanx.model import ELASTIC_QUOTAS, ElasticQuota, Pod
-from phalanx.model.quota import QuotasInForce
+from phalanx.model.devices import API_VERSION
 from phalanx.model.requests import largest, sum_of
 from phalanx.model.runtime import RUNTIME_ANNOTATION
 from phalanx.simulate.answers.common import counted
 from phalanx.simulate.answers.misses import Change, listed
 from phalanx.simulate.helpers import quantity
+from phalanx.simulate.quotas import quotas_in_force
 from phalanx.simulate.simulator import Simulator
 from phalanx.simulate.store import pod_address
 from phalanx.simulate.stored import kind_name
@@ -19,13 +20,26 @@ from phalanx.simulate.stored import kind_name
 _NO_MAX = "8P"
 
 
-def missing_parts(pods: Sequence[Pod], gang: Gang | None, quorum: int) -> Iterator[Change]:
+def missing_parts(
+    simulator: Simulator, pods: Sequence[Pod], gang: Gang | None, quorum: int
+) -> Iterator[Change]:
     if gates := sorted({gate.name for pod in pods for gate in pod.spec.scheduling_gates}):
         yield Change("resolve", f"remove the scheduling gates {', '.join(gates)}")
+    for what in dict.fromkeys(each for pod in pods for each in _missing_claims(simulator, pod)):
+        yield Change("create", f"create {what}")
     if gang and gang.group is None:
         yield Change("create", f"create {gang.ref}")
     elif quorum > len(pods):
         yield Change("create", f"create {counted(quorum - len(pods), 'more member')}")
+
+
+def _missing_claims(simulator: Simulator, pod: Pod) -> Iterator[str]:
+    made = {each.name for each in pod.generated_claims}
+    for claim in pod.spec.resource_claims:
+        kind = "ResourceClaim" if claim.resource_claim_name else "ResourceClaimTemplate"
+        name = claim.resource_claim_name or claim.resource_claim_template_name
+        if claim.name not in made and not simulator.api.peek(f"{API_VERSION}/{kind}", name, pod.namespace):
+            yield f"{kind} {pod.namespace}/{name}"
 
 
 def add_members(simulator: Simulator, like: Pod, members: int) -> list[Pod]:
@@ -39,14 +53,9 @@ def add_members(simulator: Simulator, like: Pod, members: int) -> list[Pod]:
 
 def lift_quota(simulator: Simulator, pod: Pod) -> ElasticQuota | None:
     """Takes the max off the quota that governs the pod, and returns that as it was."""
-    if ELASTIC_QUOTAS not in simulator.engine.kinds:
-        return None
-    kind, quotas = kind_name(ELASTIC_QUOTAS), QuotasInForce()
-    for stored in simulator.api.by_kind[kind].values():
-        quotas.note(None, stored.decoded(ELASTIC_QUOTAS))
-    if quota := quotas.get(pod.namespace):
+    if quota := quotas_in_force(simulator).get(pod.namespace):
         lifted = {"spec": {"max": dict.fromkeys(quota.terms.max, _NO_MAX)}}
-        simulator.api.change((kind, quota.namespace, quota.name), lifted)
+        simulator.api.change((kind_name(ELASTIC_QUOTAS), quota.namespace, quota.name), lifted)
     return quota
 
 
