@@ -1,24 +1,19 @@
-"""Asks extenders between cycles, so that only the units that need one wait for it."""
+"""Asks extenders about nodes between cycles, so that only the units that need one wait for it."""
 
 import heapq
-from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
+from phalanx.engine.extender_calls import ExtenderCaller
 from phalanx.engine.host import Host, Inbox
 from phalanx.engine.queue import Queue
 from phalanx.engine.units import Unit
 from phalanx.framework.extender import Advice, Extender, ExtenderError
-from phalanx.framework.plugin import Remedy
 from phalanx.framework.ports import map_concurrently
 from phalanx.framework.shared import Shared
 from phalanx.framework.state import CycleState
-from phalanx.framework.status import Status
 from phalanx.model import Pod
-
-_Victims = Mapping[str, Sequence[Pod]]
-_VETOED = Remedy({}, message="preemption: the extenders accepted none of the candidate nodes.")
 
 
 class _Question(NamedTuple):
@@ -34,11 +29,11 @@ class _Answer(Advice):
     """A second answer is used even if outdated, or a busy cluster could keep the unit asking."""
 
 
-class Consulting:
+class Consulting(ExtenderCaller):
     """An extender hears of one unit at a time, as from kube-scheduler: its answers may depend on that."""
 
     def __init__(self, shared: Shared, host: Host, inbox: Inbox, queue: Queue) -> None:
-        self._shared, self._host, self._inbox, self._queue = shared, host, inbox, queue
+        super().__init__(shared, host, inbox, queue)
         self._advisers = [
             extender for extender in shared.extenders if extender.filters or extender.prioritizes
         ]
@@ -80,24 +75,12 @@ class Consulting:
     def has_next(self) -> bool:
         return any(line and extender not in self._occupied for extender, line in self._lines.items())
 
-    def vets(self, unit: Unit, pods: Collection[Pod], remedy: Remedy, then: Callable[[Remedy], None]) -> bool:
-        """Whether a preemption must first be put to extenders. If so, `then` gets what they leave of it."""
-        nominated = [pod for pod in pods if pod.uid in (remedy.nominate or ())]
-        if not remedy.victims or not any(map(self._vetters_of, nominated)):
-            return False
-        self._queue.hold(unit)
-        self._host.spawn(self._vet(unit, nominated, remedy, then))
-        return True
-
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is not None and (new is None or new.node_name):
             self._shared.advice.pop(old.uid, None)
 
     def _advisers_of(self, pod: Pod) -> list[Extender]:
         return [extender for extender in self._advisers if extender.is_interested(pod)]
-
-    def _vetters_of(self, pod: Pod) -> list[Extender]:
-        return [each for each in self._shared.extenders if each.preempts and each.is_interested(pod)]
 
     def _nodes_to_offer(self, pod: Pod, together: bool) -> list[str]:
         # Rules between a gang's members cannot be judged until the others are placed.
@@ -157,73 +140,3 @@ class Consulting:
         else:
             self._shared.advice |= {uid: advice for uid, advice in outcome.items() if uid in unit.pods}
         self._queue.release(unit, self._shared.now)
-
-    async def _vet(self, unit: Unit, pods: list[Pod], remedy: Remedy, then: Callable[[Remedy], None]) -> None:
-        options = [remedy, *remedy.alternatives]
-        wanted: dict[str, Sequence[str]] = {}
-        outcome: Remedy | Exception
-        try:
-            for pod in pods:
-                places = [(option.nominate or {})[pod.uid] for option in options]
-                proposed = {
-                    name: _on(name, option.victims) for name, option in zip(places, options, strict=True)
-                }
-                # A gang's member may take room that is free already.
-                if not any(proposed.values()):
-                    continue
-                accepted = await self._accepted(pod, proposed)
-                options = [option for name, option in zip(places, options, strict=True) if name in accepted]
-                wanted |= {name: (*wanted.get(name, ()), *uids) for name, uids in accepted.items()}
-                if not options:
-                    break
-            outcome = self._amended(options[0], wanted) if options else _VETOED
-        except Exception as error:
-            outcome = error
-        self._inbox.post(self._vetted, unit, outcome, then)
-
-    async def _accepted(self, pod: Pod, proposed: _Victims) -> Mapping[str, Sequence[str]]:
-        snapshot = self._shared.cache.snapshot
-        for extender in self._vetters_of(pod):
-            if proposed:
-                try:
-                    answer = await extender.preempt(pod, proposed)
-                except ExtenderError as error:
-                    self._tolerate(error, extender.ignorable)
-                else:
-                    proposed = {
-                        name: _on(name, list(filter(None, map(snapshot.pod, uids))))
-                        for name, uids in answer.items()
-                        if name in proposed
-                    }
-        return {name: [victim.uid for victim in victims] for name, victims in proposed.items()}
-
-    def _amended(self, remedy: Remedy, wanted: Mapping[str, Sequence[str]]) -> Remedy:
-        """An extender may add victims. It cannot spare any, for then the pod would not fit."""
-        snapshot = self._shared.cache.snapshot
-        added = (
-            snapshot.pod(uid) for name in (remedy.nominate or {}).values() for uid in wanted.get(name, ())
-        )
-        victims = {victim.uid: victim for victim in (*remedy.victims, *filter(None, added))}
-        return remedy._replace(victims=tuple(victims.values()))
-
-    def _vetted(self, unit: Unit, outcome: Remedy | Exception, then: Callable[[Remedy], None]) -> None:
-        unit.must_back_off = True
-        if isinstance(outcome, Exception):
-            self._fail(unit, outcome)
-        else:
-            then(outcome)
-        self._queue.release(unit, self._shared.now)
-
-    def _tolerate(self, error: ExtenderError, ignorable: bool) -> None:
-        if not ignorable:
-            raise error
-        self._shared.on_error(error)
-
-    def _fail(self, unit: Unit, error: Exception) -> None:
-        self._shared.on_error(error)
-        unit.must_back_off, unit.effort = True, 1
-        self._host.refused(unit.pods.values(), Status.error(str(error)), unit.gang)
-
-
-def _on(node_name: str, pods: Sequence[Pod]) -> list[Pod]:
-    return [pod for pod in pods if pod.node_name == node_name]

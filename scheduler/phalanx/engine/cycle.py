@@ -15,6 +15,7 @@ from phalanx.engine.repair import Repair
 from phalanx.engine.steering import Steering
 from phalanx.engine.trial import RefusedError, Trial
 from phalanx.engine.units import Place, Unit
+from phalanx.engine.vetting import Vetting
 from phalanx.framework.layout import Layout, NodeSet
 from phalanx.framework.plugin import Remedy
 from phalanx.framework.runtime import Framework
@@ -38,11 +39,12 @@ class Cycle:
         binder: Binder,
         evictions: Evictions,
         consulting: Consulting,
+        vetting: Vetting,
         repair: Repair,
     ) -> None:
         self.shared, self.queue, self.binder = shared, queue, binder
         self.consulting, self.repair = consulting, repair
-        self.refusals = Refusals(shared, host, evictions, consulting)
+        self.refusals = Refusals(shared, host, evictions, vetting)
         self._start = GangStart(shared, queue, binder, self.refusals, repair)
 
     def run(self, unit: Unit) -> Iterator[None]:

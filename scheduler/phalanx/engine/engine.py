@@ -13,6 +13,7 @@ from phalanx.engine.host import Host, Inbox
 from phalanx.engine.intake import Intake
 from phalanx.engine.repair import Repair
 from phalanx.engine.services import EngineServices
+from phalanx.engine.vetting import Vetting
 from phalanx.framework.answers import call
 from phalanx.framework.profile import Profile
 from phalanx.framework.runtime import Framework
@@ -40,7 +41,8 @@ class Engine:
         self._evictions = evictions = Evictions(shared, host, inbox, intake, binder)
         self._consulting = Consulting(shared, host, inbox, queue)
         repair = Repair(shared, host, inbox, queue, evictions)
-        self.cycle = Cycle(shared, host, queue, binder, evictions, self._consulting, repair)
+        vetting = Vetting(shared, host, inbox, queue)
+        self.cycle = Cycle(shared, host, queue, binder, evictions, self._consulting, vetting, repair)
         self._running: Iterator[None] | None = None
         self.is_started = False
         self.takes_work = True

@@ -7,11 +7,11 @@ from functools import partial
 
 from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.gangs import Gang
-from phalanx.engine.consulting import Consulting
 from phalanx.engine.evictions import Evictions
 from phalanx.engine.host import Host
 from phalanx.engine.trial import RefusedError
 from phalanx.engine.units import Unit
+from phalanx.engine.vetting import Vetting
 from phalanx.framework.diagnosis import Diagnosis
 from phalanx.framework.extender import EXTENDERS
 from phalanx.framework.plugin import Remedy
@@ -50,7 +50,7 @@ class Refusals:
     shared: Shared
     host: Host
     evictions: Evictions
-    consulting: Consulting
+    vetting: Vetting
 
     def refuse(
         self, unit: Unit, pods: Collection[Pod], status: Status, remedy: Remedy, wait: Wait, gang: Gang | None
@@ -66,7 +66,7 @@ class Refusals:
         if remedy.nominate or (remedy.nominate is None and any(map(self.shared.nominator.node_of, pods))):
             wait.changes |= _VOID_A_NOMINATION
         apply = partial(self._apply, unit, pods, status, gang, wait)
-        if not (self.shared.extenders and self.consulting.vets(unit, pods, remedy, apply)):
+        if not (self.shared.extenders and self.vetting.vets(unit, pods, remedy, apply)):
             apply(remedy)
 
     def blame(self, unit: Unit, pods: Collection[Pod], error: Exception) -> None:
