@@ -40,7 +40,7 @@ class _Scenario:
         self._await_phase("sweep", "Scheduling")
         self._show()
 
-        self._view.step("A waiting gang holds no GPUs, so the small `notebook` gang starts at once.")
+        self._view.step("No part of `sweep` is bound, so the small `notebook` gang starts at once.")
         self._submit("notebook", size=2, gpus=1)
         self._await_phase("notebook", "Running")
         self._show()
