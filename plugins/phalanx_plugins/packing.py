@@ -133,27 +133,31 @@ class AcceleratorPacking(PreScorePlugin, ScorePlugin):
         asked = pod.spec.requests.amounts
         wanted = sum(asked.get(name, 0) for name in accelerators)
         installed, idle = _total(nodes.allocatable, accelerators), _total(nodes.free, accelerators)
-        left = np.maximum(idle - wanted, 0)
+        # NumPy compares with an array several times faster than with a number.
+        zero = np.zeros(len(nodes), np.float32)
+        left = np.maximum(idle - wanted, zero)
         # Each host resource, free and asked for, in the accelerators that it would serve.
         hosts = [
             (nodes.free(name).astype(np.float32) / share, np.float32(asked.get(name, 0)) / share)
             for name, share in shares
         ]
-        served_before = np.maximum(reduce(np.minimum, (free for free, _ in hosts)), 0)
-        served = np.maximum(reduce(np.minimum, (free - taken for free, taken in hosts)), 0)
-        unserved = np.maximum(left - served, 0)
+        served_before = np.maximum(reduce(np.minimum, (free for free, _ in hosts)), zero)
+        served = np.maximum(reduce(np.minimum, (free - taken for free, taken in hosts)), zero)
+        unserved = np.maximum(left - served, zero)
         # Below zero if the pod uses an accelerator that was as good as stranded.
-        stranded = _saturating(unserved - np.maximum(idle - served_before, 0))
+        stranded = _saturating(unserved - np.maximum(idle - served_before, zero))
         broken_up = left * (idle == installed) / largest
         if wanted:
             is_last = reduce(np.logical_or, (free < 2 * taken for free, taken in hosts))
-            starved = np.maximum(1 - served, 0) * (is_last & (left > 0))
+            starved = np.maximum(1 - served, zero) * (is_last & (left > 0))
         else:
             # Small pods add up, and harm a whole node only by what they strand.
-            starved, broken_up = unserved / np.maximum(left, 1), broken_up * stranded
+            starved, broken_up = unserved / np.maximum(left, zero + 1), broken_up * stranded
         harm = _STARVING * starved + stranded + broken_up + _saturating(left)
         scores = (_MOST_HARM - harm) * ((MAX_SCORE - 1) / (_MOST_HARM - _LEAST_HARM))
-        return np.where(installed > 0, scores, MAX_SCORE).astype(np.int64)
+        if self._fleet.has_plain_nodes:
+            scores[installed == 0] = MAX_SCORE
+        return scores.astype(np.int64)
 
     def _survey_again(self) -> None:
         """Keeps the old fleet, and so the cached scores, if the change to the nodes made no difference."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Topology(Layout):
         if room.searched is not None:
             unsearched = domain_totals(domains, ~room.searched).tolist()
             hard = [each for each in hard if unsearched[each]]
-        promised = domain_totals(domains, self._nominees())
+        promised = domain_totals(domains, nominees) if (nominees := self._nominees()).any() else nominees
         # Victims may have gone, or be going, for the sake of this domain.
         leading = [most] if promised.any() and (most := int(promised.argmax())) in hard else []
         yield from (self._node_set(domains == each) for each in leading)
@@ -83,10 +83,7 @@ class Topology(Layout):
     @cached_property
     def _hard_domains(self) -> Ints:
         """With nothing required, the cluster is one domain."""
-        domains = np.ones(len(self._nodes), np.int64)
-        for label in self._required:
-            domains = self._divided(domains, label)
-        return domains
+        return reduce(self._divided, self._required, np.ones(len(self._nodes), np.int64))
 
     @cached_property
     def _levels(self) -> list[Ints]:
@@ -98,13 +95,18 @@ class Topology(Layout):
 
     def _divided(self, domains: Ints, label: str) -> Ints:
         values = self._nodes.domains(label)
+        if domains.max(initial=0) <= 1:
+            # One domain, so the label's own numbers do. Numbering pairs takes a sort.
+            return domains * values
         pairs = (domains * (values.max(initial=0) + 1) + values) * ((domains > 0) & (values > 0))
         return np.unique(np.append(pairs, 0), return_inverse=True)[1][:-1]
 
     def _open_domains(self, nominees: Ints | None = None) -> Ints:
         """Those with the most members, which is all of them for a gang that has not started."""
-        domains = self._hard_domains
-        totals = domain_totals(domains, self._members())
+        domains, members = self._hard_domains, self._members()
+        if nominees is None and not members.any():
+            return domains
+        totals = domain_totals(domains, members)
         if nominees is not None and not totals.any():
             totals = domain_totals(domains, nominees)
         return np.where(totals[domains] == totals.max(), domains, 0)

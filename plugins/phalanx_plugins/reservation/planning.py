@@ -5,7 +5,8 @@ the front, after which the real search places the gang. Each `yield` stands for 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
+from functools import reduce
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -55,11 +56,14 @@ def plan_hold(applicant: Applicant, held: Collection[str]) -> Steps[Plan | None]
 def _survey(applicant: Applicant, rivalry: Rivalry, held: Collection[str]) -> Steps[list[_Departure]]:
     handle, forecast, shapes = applicant.handle, applicant.forecast, applicant.shapes
     everywhere = handle.snapshot.nodes
+    # A gang that no node could ever serve is refused before any filter is asked.
+    if not _could_take(applicant.needed, shapes, dict.fromkeys(shapes, everywhere)):
+        return []
     usable = {}
     for shape, pods in shapes.items():
         usable[shape] = everywhere[_usable(handle, pods)]
         yield
-    if sum(_capacity(usable[shape], shape, len(pods)) for shape, pods in shapes.items()) < applicant.needed:
+    if not _could_take(applicant.needed, shapes, usable):
         return []
     departures = []
     for shape, nodes in usable.items():
@@ -96,10 +100,12 @@ def _usable(handle: Handle, pods: Sequence[Pod]) -> Mask:
     return usable
 
 
-def _capacity(nodes: Nodes, shape: Requests, most: int) -> int:
-    """How many such members the nodes would take if they were empty."""
-    each = np.min([nodes.allocatable(name) // amount for name, amount in shape.amounts.items()], axis=0)
-    return min(int(each.clip(0, most).sum()), most)
+def _could_take(needed: int, shapes: Mapping[Requests, Sized], nodes: Mapping[Requests, Nodes]) -> bool:
+    """Whether the nodes for each shape would take enough members if they were empty."""
+    for shape, pods in shapes.items():
+        counts = (nodes[shape].allocatable(name) // amount for name, amount in shape.amounts.items())
+        needed -= min(int(np.minimum(reduce(np.minimum, counts), len(pods)).sum()), len(pods))
+    return needed <= 0
 
 
 def _fewest_by_amounts(applicant: Applicant, departures: Sequence[_Departure]) -> int | None:

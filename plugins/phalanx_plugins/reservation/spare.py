@@ -24,6 +24,8 @@ class Spare:
         self._least = dict.fromkeys(self._resources, 0)
         """No held node has less to spare."""
         self._nodes_version = -1
+        self._places: object = None
+        self._rows = np.empty(0, np.intp)
 
     def note(self, pod: Pod, sign: int) -> None:
         if pod.node_name not in self._held:
@@ -77,17 +79,36 @@ class Spare:
         return left
 
     def _refresh(self) -> None:
-        snapshot, to_write = self._snapshot, self._changed
+        snapshot = self._snapshot
         if self._nodes_version != snapshot.nodes_version:
-            self._nodes_version, to_write = snapshot.nodes_version, set(self._held)
-            self._columns = {resource: np.full(len(snapshot.nodes), _PLENTY) for resource in self._resources}
-        for node in filter(None, map(snapshot.node, to_write)):
-            if node.name in self._changed or node.name not in self._by_node:
-                self._by_node[node.name] = self.on(node, lambda pod, end: end <= self._until)
-            for resource, amount in self._by_node[node.name].items():
-                self._columns[resource][node.row] = min(amount, _PLENTY)
+            self._nodes_version = snapshot.nodes_version
+            self._follow_rows()
+        for node in filter(None, map(snapshot.node, self._changed)):
+            self._by_node[node.name] = self.on(node, lambda pod, end: end <= self._until)
+            self._write(node)
         self._changed.clear()
-        self._least = {name: int(column.min(initial=_PLENTY)) for name, column in self._columns.items()}
+        self._least = {
+            name: int(column[self._rows].min(initial=_PLENTY)) for name, column in self._columns.items()
+        }
+
+    def _follow_rows(self) -> None:
+        """Most changes to nodes, such as to their status, move no row."""
+        snapshot = self._snapshot
+        nodes = list(filter(None, map(snapshot.node, self._held)))
+        places = len(snapshot.nodes), [(node.name, node.row) for node in nodes]
+        if places == self._places:
+            return
+        self._places, self._rows = places, np.array([node.row for node in nodes], np.intp)
+        self._columns = {resource: np.full(len(snapshot.nodes), _PLENTY) for resource in self._resources}
+        for node in nodes:
+            if node.name in self._by_node:
+                self._write(node)
+            else:
+                self._changed.add(node.name)
+
+    def _write(self, node: NodeInfo) -> None:
+        for resource, amount in self._by_node[node.name].items():
+            self._columns[resource][node.row] = min(amount, _PLENTY)
 
 
 def _give_back(left: dict[str, int], amounts: Amounts) -> None:

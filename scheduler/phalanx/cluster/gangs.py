@@ -22,6 +22,11 @@ class Stage(StrEnum):
     """Succeeded in an earlier job that used the same group."""
 
 
+_LIVE = frozenset({Stage.BOUND, Stage.RUNNING})
+# A Counter is slow to answer for a key that it lacks.
+_NONE_AT_ANY_STAGE = dict.fromkeys(Stage, 0)
+
+
 class Gang:
     """The pods that join one group, as the API server reports them. The pods or the group may come first."""
 
@@ -30,7 +35,9 @@ class Gang:
         self.group: PodGroup | None = None
         self.members: dict[str, Pod] = {}
         self.stages: dict[str, Stage] = {}
-        self.counts: Counter[Stage] = Counter()
+        self.counts = Counter(_NONE_AT_ANY_STAGE)
+        self.live = 0
+        """How many members are bound or running."""
         self.schedulers: Counter[str] = Counter()
         """How many members name each scheduler."""
         self.version = 0
@@ -51,10 +58,6 @@ class Gang:
         self._owners: set[str] = set()
         """The controllers that have had a member on a node."""
         self._has_lost_members = False
-
-    @property
-    def live(self) -> int:
-        return self.counts[Stage.BOUND] + self.counts[Stage.RUNNING]
 
     @property
     def succeeded(self) -> int:
@@ -126,7 +129,7 @@ class Gang:
         self._uncount(pod.uid)
         self.schedulers[self.members.pop(pod.uid).spec.scheduler_name] -= 1
         stage = self.stages.pop(pod.uid)
-        self._has_lost_members |= stage in (Stage.BOUND, Stage.RUNNING)
+        self._has_lost_members |= stage in _LIVE
         self.retired += stage is Stage.SUCCEEDED
         self.reused = True
         self._note_progress()
@@ -138,12 +141,14 @@ class Gang:
     def _count(self, pod: Pod, stage: Stage) -> None:
         self.members[pod.uid], self.stages[pod.uid] = pod, stage
         self.counts[stage] += 1
+        self.live += stage in _LIVE
         if pod.controller and stage in self._controllers:
             self._controllers[stage][pod.controller.uid] += 1
 
     def _uncount(self, uid: str) -> None:
         controller, stage = self.members[uid].controller, self.stages[uid]
         self.counts[stage] -= 1
+        self.live -= stage in _LIVE
         if controller and stage in self._controllers:
             count_down(self._controllers[stage], controller.uid)
 

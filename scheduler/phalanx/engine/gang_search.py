@@ -60,7 +60,7 @@ def _set_by_set(
         if (yield from seating.run(within)):
             return True
         sweep.note_failure(within)
-    findings.wakes |= room.wakes
+    findings.wakes.update(room.wakes, room.shortages())
     if not findings.misses and room.homeless and sum(len(lot.pods) for lot in room.lots) < members.needed:
         state = CycleState()
         trial.framework_of(room.homeless).pre_filter(state, room.homeless)

@@ -1,7 +1,8 @@
 """An upper bound, from arrays alone, on how many members of a gang each part of the cluster could take."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -45,6 +46,8 @@ class Lot(NamedTuple):
     amounts: Amounts
     slots: Ints
     """At most how many of them each node of the cluster takes."""
+    limit: Ints
+    """The same, amounts aside."""
 
 
 class Room:
@@ -62,7 +65,7 @@ class Room:
         self.nodes = everywhere if requested is None else everywhere.under(requested)
         self.pods = pods
         self.wakes: set[Wake] = {*NODE_CHANGES - {Change.NODE_OTHER}, Change.POD_RESIZED}
-        """What could raise the bound."""
+        """What could raise the bound, beside the end of its `shortages`."""
         self.homeless: Pod | None = None
         """A member for which there is no node at all."""
         self.searched: Mask | None = None
@@ -88,6 +91,15 @@ class Room:
                 bound = np.minimum(bound, np.searchsorted(asked.cumsum(), free * _SLACK, side="right"))
         return np.asarray(bound, np.int64)
 
+    def shortages(self) -> Iterator[Freed]:
+        """The resources that keep some node from taking more members."""
+        for lot in self.lots:
+            for name, amount in lot.amounts.items():
+                count = np.maximum(self.nodes.free(name) // amount, 0)
+                if_empty = np.minimum(lot.limit, self.nodes.allocatable(name) // amount)
+                if ((count == lot.slots) & (count < if_empty)).any():
+                    yield Freed(name)
+
     def _lot(self, shapes: list[list[Pod]]) -> Lot:
         nodes, first = self.nodes, shapes[0][0]
         framework = self._frameworks[first.spec.scheduler_name]
@@ -96,9 +108,9 @@ class Room:
             for plugin in framework.at[Point.FILTER]
             if isinstance(plugin, SizingPlugin) and plugin.concerns(first.spec)
         )
-        by_resource = {name: nodes.free(name).clip(0) // amount for name, amount in amounts.items()}
-        slots = np.minimum.reduce([np.full(len(nodes), _MANY), *by_resource.values()])
+        counts = (nodes.free(name) // amount for name, amount in amounts.items())
         pods, limit = [], np.zeros(len(nodes), np.int64)
+        slots = np.maximum(reduce(np.minimum, counts, np.full(len(nodes), _MANY)), np.zeros_like(limit))
         for members in shapes:
             allowed = self._limit(members)
             limit += allowed
@@ -106,12 +118,7 @@ class Room:
                 pods += members
             else:
                 self.homeless = self.homeless or members[0]
-        for name, count in by_resource.items():
-            if (
-                (count == slots) & (count < np.minimum(limit, nodes.allocatable(name) // amounts[name]))
-            ).any():
-                self.wakes.add(Freed(name))
-        return Lot(pods, amounts, np.minimum(slots, limit))
+        return Lot(pods, amounts, np.minimum(slots, limit), limit)
 
     def _limit(self, members: list[Pod]) -> Ints:
         """How many of one shape each node takes, amounts aside."""
