@@ -2,9 +2,10 @@ from collections import Counter
 
 import pytest
 
+from phalanx.framework import CycleState
 from phalanx.model import HOSTNAME_LABEL as HOST
 from phalanx.model import ZONE_LABEL as ZONE
-from phalanx.testing import Harness, make_node, make_pod, make_pods, make_service, spread, taint
+from phalanx.testing import Harness, decode, make_node, make_pod, make_pods, make_service, spread, taint
 
 PLUGIN = "PodTopologySpread"
 WEB = {"app": "web"}
@@ -71,6 +72,21 @@ def test_pods_that_differ_in_what_a_policy_reads_do_not_share_their_domains():
         (pod(by_taints, tolerations=[taint("k")]), True),
     ]:
         assert ("a1" not in harness.feasible(subject)) is counts_zone_b
+
+
+def test_each_nominated_node_is_judged_with_its_own_nominees_and_gives_one_reason():
+    nodes = [make_node(name, cpu=2, labels={ZONE: name}) for name in ("full", "skewed", "open", "plain")]
+    harness = Harness(nodes, ["NodeResourcesFit", PLUGIN])
+    harness.sync()
+    for node, cpu, labels in [("full", 2, WEB), ("skewed", 0, WEB), ("open", 1, {})]:
+        harness.nominator.add(decode(make_pod(f"for-{node}", cpu=cpu, labels=labels)), node)
+    assert sorted(harness.feasible(pod(BY_ZONE, cpu=1))) == ["open", "plain"]
+    subject, state = decode(pod(BY_ZONE, cpu=1)), CycleState()
+    harness.handle.run_pre_filters(state, subject)
+    assert harness.handle.diagnose(state, subject).reasons == {
+        "Insufficient cpu": 1,
+        "node(s) didn't match pod topology spread constraints": 1,
+    }
 
 
 def test_a_terminating_pod_does_not_count():

@@ -1,6 +1,7 @@
 """Runs PreFilter and Filter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from phalanx.cluster.arrays import Mask
 from phalanx.cluster.changes import Change
@@ -118,6 +119,9 @@ class Filtering:
         return [self._snapshot.view(node) for node in nodes]
 
     def dry_run(self, state: CycleState, pod: Pod, nodes: Nodes) -> DryRun:
+        return self._dry_run(self._telling(state, pod), state, pod, nodes)
+
+    def _dry_run(self, steps: list[FilterStep], state: CycleState, pod: Pod, nodes: Nodes) -> DryRun:
         def extend(method: str, trial_state: CycleState, other: Pod) -> None:
             self.extend(method, trial_state, pod, other, self._snapshot.table.by_name[other.node_name])
 
@@ -127,7 +131,6 @@ class Filtering:
             for other in self._nominator.by_node[node.name].values()
             if self._nominator.keeps_out(other, pod)
         ]
-        steps = self._telling(state, pod)
         return DryRun(
             self._snapshot, steps, extend if self._has_state(state) else None, state, pod, nodes, rivals
         )
@@ -153,9 +156,7 @@ class Filtering:
             advice.explain(diagnosis, self.feasible(state, pod))
         # As by kube-scheduler, a node is judged with its nominated pods first.
         if self._nominator.by_node:
-            for batch in self.batches(state, self._contested(nodes)):
-                with self.dry_run(state, pod, batch) as run:
-                    run.explain(diagnosis)
+            self._judge_nominated(state, pod, nodes, lambda run: run.explain(diagnosis))
             nodes = nodes.without(nodes.named(self._nominator.by_node))
         explain(self._telling(state, pod), diagnosis, state, pod, nodes)
         if self._snapshot.has_pods_below(pod.priority):
@@ -170,10 +171,28 @@ class Filtering:
     def _taken(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         """Those of the nodes that do not pass once their nominated pods are counted."""
         taken = self._snapshot.nodes.full(False)
-        for batch in self.batches(state, self._contested(nodes)):
-            with self.dry_run(state, pod, batch) as run:
-                taken[batch.rows] = ~run.passing()
+
+        def note(run: DryRun) -> None:
+            taken[run.nodes.rows] = ~run.passing()
+
+        self._judge_nominated(state, pod, nodes, note)
         return taken[nodes.rows]
+
+    def _judge_nominated(
+        self, state: CycleState, pod: Pod, nodes: Nodes, judge: Callable[[DryRun], None]
+    ) -> None:
+        """In dry runs of the nodes that have nominations. One comes again only if it has passed so far."""
+        contested = self._contested(nodes)
+        steps = self._telling(state, pod) if len(contested) else []
+        if len(contested) > 1 and not self.is_local(state) and not self._has_state(state):
+            # Most have no room once their nominees are counted, which one run can tell for them all.
+            leading = list(takewhile(lambda step: not step.reads_pods, steps))
+            with self._dry_run(leading, state, pod, contested) as run:
+                judge(run)
+                contested = contested[run.passing()]
+        for batch in self.batches(state, contested):
+            with self._dry_run(steps, state, pod, batch) as run:
+                judge(run)
 
     def _contested(self, nodes: Nodes) -> Nodes:
         by_node = self._nominator.by_node
