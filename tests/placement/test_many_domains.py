@@ -174,3 +174,14 @@ def test_a_layout_of_ones_own_is_searched_to_its_end():
     h = Harness([*nodes, *gang(SIZE)], [Neighbours], defaults=True)
     h.advance(1)
     assert home(h) == {f"n{NODES - 2}", f"n{NODES - 1}"}
+
+
+def test_a_layout_plugin_may_filter_too():
+    class Fussy(LayoutPlugin, PerNodeFilter):
+        def layout(self, gang):
+            return None
+
+        def filter_node(self, state, pod, node):
+            return None if node.name == "b" else Status.unresolvable("not here")
+
+    assert Harness([make_node("a"), make_node("b")], [Fussy]).feasible(make_pod("pod")) == ["b"]

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from phalanx.cluster.arrays import Ints, Mask
 from phalanx.cluster.gangs import Gang
-from phalanx.framework.plugin import PreFilterPlugin
+from phalanx.framework.plugin import AtPreFilter
 from phalanx.framework.room import Room
-from phalanx.framework.state import CycleState
 from phalanx.framework.status import Status
-from phalanx.model import Pod, PodSpec
+from phalanx.model import Pod
 
 _NODES_A_PLACEMENT = 500
 
@@ -59,15 +58,9 @@ class Layout(ABC):
         """The best nodes for `count` more members, given those placed and how many each node takes."""
 
 
-class LayoutPlugin(PreFilterPlugin):
+class LayoutPlugin(AtPreFilter):
     """The gang search and preemption both follow the first such plugin that has a rule for the gang."""
 
     @abstractmethod
     def layout(self, gang: Gang) -> Layout | Status | None:
         """The gang's rule, if it has one, or why that cannot be followed. The gang's group exists."""
-
-    def concerns(self, spec: PodSpec) -> bool:
-        return False
-
-    def pre_filter(self, state: CycleState, pod: Pod) -> None:
-        """Never called, since the rule is about whole gangs."""

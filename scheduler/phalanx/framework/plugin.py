@@ -95,14 +95,18 @@ class QueueSortPlugin(Plugin):
         """Lowest goes first, and ties in order of arrival. A gang ranks as its first member."""
 
 
-class PreFilterPlugin(Plugin):
-    @abstractmethod
-    def pre_filter(self, state: CycleState, pod: Pod) -> Status | frozenset[str] | None:
-        """Refuses the pod outright, names the only nodes to try, or returns SKIP to leave out `filter`."""
+class AtPreFilter(Plugin):
+    """What the plugins at this point share: a PreFilterPlugin sees each pod, a LayoutPlugin only gangs."""
 
     def pre_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Status | None:
         """Refuses a gang, `needed` of whose waiting `pods` must be placed together, before any search."""
         return None
+
+
+class PreFilterPlugin(AtPreFilter):
+    @abstractmethod
+    def pre_filter(self, state: CycleState, pod: Pod) -> Status | frozenset[str] | None:
+        """Refuses the pod outright, names the only nodes to try, or returns SKIP to leave out `filter`."""
 
     def add_pod(self, state: CycleState, pod: Pod, added: Pod, node: NodeInfo) -> None:
         """Updates what `pre_filter` stored, after another pod was put on a node on trial."""
@@ -151,6 +155,8 @@ class Remedy(NamedTuple):
 class PostFilterPlugin(Plugin):
     preempts = True
     """Whether it evicts lower priorities, so that their room counts as within reach."""
+    needs_refusal_by_spec = False
+    """Whether `needs_refusal` reads only the namespace and the spec of a pod that has no group."""
 
     @abstractmethod
     def post_filter(self, state: CycleState, pod: Pod, diagnosis: "Diagnosis") -> Remedy | None:

@@ -23,7 +23,7 @@ class Point(StrEnum):
 INTERFACES: dict[Point, type[plugin.Plugin]] = {
     Point.PRE_ENQUEUE: plugin.PreEnqueuePlugin,
     Point.QUEUE_SORT: plugin.QueueSortPlugin,
-    Point.PRE_FILTER: plugin.PreFilterPlugin,
+    Point.PRE_FILTER: plugin.AtPreFilter,
     Point.FILTER: plugin.FilterPlugin,
     Point.POST_FILTER: plugin.PostFilterPlugin,
     Point.PRE_SCORE: plugin.PreScorePlugin,

@@ -49,7 +49,8 @@ class Framework(BindingCycle):
             point: [self.plugins[name] for name in profile.order.get(point, ())] for point in Point
         }
         at = self.at
-        self.filtering = Filtering(at[Point.PRE_FILTER], at[Point.FILTER], shared)
+        pre_filters = [each for each in at[Point.PRE_FILTER] if isinstance(each, points.PreFilterPlugin)]
+        self.filtering = Filtering(pre_filters, at[Point.FILTER], shared)
         weighted = [(plugin, profile.plugins[plugin.name].weight) for plugin in at[Point.SCORE]]
         self.scoring = Scoring(at[Point.PRE_SCORE], weighted, shared)
         self.gang_plugin = next(

@@ -11,7 +11,7 @@ from phalanx.simulate.simulator import Simulator
 _BUILT_IN = "phalanx_plugins."
 _CAN_REFUSE = (Point.PRE_ENQUEUE, Point.PRE_FILTER, Point.FILTER, Point.RESERVE, Point.PERMIT, Point.PRE_BIND)
 # What these say of a pod, outside Filter, does not change as its copies are placed.
-_STEADY = frozenset({"SchedulingGates", "NodeAffinity", "Coscheduling"})
+_STEADY = frozenset({"SchedulingGates", "NodeAffinity", "Coscheduling", "GangTopology"})
 _QUOTA = "CapacityScheduling"
 SPREAD, _RESERVATION = "PodTopologySpread", "Reservation"
 
