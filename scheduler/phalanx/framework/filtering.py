@@ -12,6 +12,7 @@ from phalanx.framework.diagnosis import Diagnosis
 from phalanx.framework.dry_run import DryRun
 from phalanx.framework.extender import Advice
 from phalanx.framework.filter_step import FilterStep, any_of, explain
+from phalanx.framework.last_explanation import LastExplanation
 from phalanx.framework.plugin import FilterPlugin, PreFilterPlugin
 from phalanx.framework.shared import Shared
 from phalanx.framework.state import CycleState
@@ -25,6 +26,7 @@ class Filtering:
     ) -> None:
         self._snapshot = shared.cache.snapshot
         self._nominator = shared.nominator
+        self._last_explanation = LastExplanation(self._snapshot)
         self._pre_filters = Lineups(pre_filters)
         self._steps = Lineups([FilterStep(plugin, self._snapshot.table) for plugin in filters])
         # The other plugins read the snapshot, which a trial changes under them.
@@ -158,7 +160,10 @@ class Filtering:
         if self._nominator.by_node:
             self._judge_nominated(state, pod, nodes, lambda run: run.explain(diagnosis))
             nodes = nodes.without(nodes.named(self._nominator.by_node))
-        explain(self._telling(state, pod), diagnosis, state, pod, nodes)
+        if len(nodes) == len(diagnosis.resolvable) and not (diagnosis.reasons or diagnosis.plugins):
+            diagnosis = self._last_explanation.of_all_nodes(self._telling(state, pod), state, pod)
+        else:
+            explain(self._telling(state, pod), diagnosis, state, pod, nodes)
         if self._snapshot.has_pods_below(pod.priority):
             # Evictions may be of no use only because of a filter that no node got as far as.
             diagnosis.wakes.update(*(step.plugin.wakes_on for step in self.active(state) if step.reads_pods))

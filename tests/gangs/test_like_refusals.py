@@ -1,0 +1,52 @@
+"""Like gangs that fit nowhere share the work of finding out why, and are still told the truth."""
+
+from phalanx.framework import Depends, PerNodeFilter, Signal, Status
+from phalanx.testing import Harness
+from tests.gangs.support import gang, slots
+
+
+class Closed(PerNodeFilter):
+    depends_on = Depends.NODE
+
+    def setup(self):
+        self.asked, self.is_open = 0, False
+
+    def filter_key(self, pod):
+        return self.is_open
+
+    def filter_node(self, state, pod, node):
+        self.asked += 1
+        return None if self.is_open else Status.unresolvable("closed")
+
+    def wakes_for(self, pod, reasons):
+        return [Signal("Opened", pod.group.name)]
+
+
+def refused(gangs):
+    harness = Harness(
+        [*slots(8), *(each for i in range(gangs) for each in gang(f"g{i}", 2))], [Closed], defaults=True
+    )
+    assert harness.run() == {}
+    return harness
+
+
+def test_twenty_like_gangs_cost_the_filters_no_more_than_one():
+    many = refused(20)
+    assert many.plugin("Closed").asked == refused(1).plugin("Closed").asked
+    assert "no node for g19-0: 0/1 nodes are available: 1 closed." in many.why("g19-0").message
+
+
+def test_each_still_waits_for_its_own_wake_up():
+    harness = refused(3)
+    harness.plugin("Closed").is_open = True
+    harness.handle.announce(Signal("Opened", "g2"))
+    assert harness.run().keys() == {"g2-0", "g2-1"}
+
+
+def test_a_change_to_the_cluster_or_another_request_gets_an_answer_of_its_own():
+    harness = Harness([*slots(1), *gang("a", 2, gpus=2), *gang("b", 2, gpus=0, cpu=1000)])
+    harness.run()
+    assert "1 Insufficient cpu" in harness.why("b-0").message
+    harness.add(slots(1, 1)[1], *gang("c", 2, gpus=0, cpu=1000))
+    harness.run()
+    assert "0/2 nodes are available: 2 Insufficient cpu" in harness.why("c-0").message
