@@ -6,7 +6,17 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from phalanx.framework import Args, CycleState, Diagnosis, Gang, Point, PostFilterPlugin, Remedy, Steps
+from phalanx.framework import (
+    OWN_POD_REMOVED,
+    Args,
+    CycleState,
+    Diagnosis,
+    Gang,
+    Point,
+    PostFilterPlugin,
+    Remedy,
+    Steps,
+)
 from phalanx.model import PODS, Pod
 from phalanx_plugins.preemption.budgets import Budgets
 from phalanx_plugins.preemption.candidates import Candidates
@@ -31,6 +41,7 @@ class DefaultPreemptionArgs(Args, frozen=True):
 
 class DefaultPreemption(PostFilterPlugin):
     args: DefaultPreemptionArgs
+    needs_refusal_by_spec = True
 
     def setup(self) -> None:
         self._budgets = Budgets(self.handle)
@@ -73,7 +84,7 @@ class DefaultPreemption(PostFilterPlugin):
         return Remedy({}, message=message, wakes=victims.rule.wakes)
 
     def needs_refusal(self, pod: Pod) -> bool:
-        return self._policy is not None and self._policy.may_take_equals()
+        return self._policy is not None and self._policy.may_take_equals(pod)
 
     def _for_one(
         self, state: CycleState, pod: Pod, diagnosis: Diagnosis, victims: Victims
@@ -122,6 +133,7 @@ class DefaultPreemption(PostFilterPlugin):
                     return Remedy(
                         message="preemption: not eligible due to a terminating pod on the nominated node.",
                         retry_after=(other.leaves_by or now) + STUCK_AFTER - now,
+                        wakes=rule.wakes & {OWN_POD_REMOVED},
                     )
         return None
 

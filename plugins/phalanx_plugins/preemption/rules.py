@@ -87,6 +87,6 @@ class VictimPolicy(PreFilterPlugin):
     def victim_rules(self, pods: Sequence[Pod], needed: int, priority: int) -> Iterator[VictimRule]:
         """At least one, mildest first. The next is asked for only if there is no plan under the last."""
 
-    def may_take_equals(self) -> bool:
-        """Whether its rules can at present allow a victim that has no lower priority."""
+    def may_take_equals(self, pod: Pod) -> bool:
+        """Whether its rules can at present allow such pods a victim that has no lower priority."""
         return True

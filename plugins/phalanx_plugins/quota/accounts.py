@@ -23,9 +23,11 @@ class Account:
     def govern(self, quota: ElasticQuota | None) -> None:
         self.name = quota.name if quota else ""
         self.terms = terms = quota.terms if quota else QuotaTerms()
-        self.maxes = tuple(terms.max.items())
+        self._maxes = tuple(terms.max.items())
         self.named = {*terms.min, *terms.max}
         self._guarded = {*terms.min, *filter(is_extended, terms.max)}
+        self.last_staying: tuple[object, Amounts] | None = None
+        """Reset it whenever `used` changes."""
         # Like pods come in runs.
         self._asked: Amounts | None = None
         self._mins: list[tuple[str, int]] = []
@@ -65,24 +67,55 @@ class Account:
                 return False
         return bool(mins)
 
-    def is_below_min(self, asked: Amounts) -> bool:
+    def is_below_min(self, asked: Amounts, taken: Amounts | None = None) -> bool:
         """Whether at least a part of this much would be within the min."""
         mins = self._mins if asked is self._asked else self._mins_for(asked)
+        taken = self.used if taken is None else taken
         for name, least in mins:
-            if self.used[name] >= least:
+            if taken.get(name, 0) >= least:
                 return False
         return bool(mins)
+
+    def will_be_below_min(self) -> bool:
+        """In any resource."""
+        staying = self.staying()
+        return any(staying.get(name, 0) < least for name, least in self.terms.min.items())
+
+    def exceeds_max(self, asked: Amounts) -> bool:
+        used = self.used
+        for name, limit in self._maxes:  # noqa: SIM110 - a generator costs each pod twice as much
+            if name in asked and used[name] + asked[name] > limit:
+                return True
+        return False
+
+    def would_borrow(self, asked: Amounts) -> set[str]:
+        """The resources in which this much, beside what stays, is above its min."""
+        staying = self.staying()
+        return {name for name, least in self._mins_for(asked) if staying.get(name, 0) + asked[name] > least}
 
     def borrows(self, resources: Iterable[str]) -> bool:
         return any(name in self.named and self.used[name] > self.terms.min.get(name, 0) for name in resources)
 
     def surplus(self) -> Counter[str]:
         """By how much it will be above its min, or below, once the pods that are leaving have gone."""
-        evicting = (uids & self._handle.evicting for uids in self.by_priority.values())
-        surplus = Counter(self.used)
+        surplus = Counter(self.staying())
         surplus.subtract(self.terms.min)
-        surplus.subtract(sum_of(pod.held.amounts for pod in self._pods(self.terminating.union(*evicting))))
         return surplus
+
+    def staying(self) -> Amounts:
+        """What it will use once the pods that are leaving have gone."""
+        if not (self.terminating or self._handle.evicting):
+            return self.used
+        moment = self._handle.now, len(self._handle.evicting)
+        if self.last_staying is None or self.last_staying[0] != moment:
+            staying = Counter(self.used)
+            staying.subtract(sum_of(pod.held.amounts for pod in self.leaving()))
+            self.last_staying = moment, staying
+        return self.last_staying[1]
+
+    def leaving(self) -> list[Pod]:
+        evicting = (uids & self._handle.evicting for uids in self.by_priority.values())
+        return list(self._pods(self.terminating.union(*evicting)))
 
     def taken(self, asking: Iterable[Pod], priority: float) -> Amounts:
         """What is used, plus what other nominated pods than those `asking` have from this priority up."""

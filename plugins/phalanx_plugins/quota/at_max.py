@@ -11,10 +11,10 @@ from phalanx.model import Pod
 from phalanx_plugins.preemption.rules import Loss, VictimRule
 from phalanx_plugins.preemption.victims import Choice, Cost, Victims, is_stuck
 from phalanx_plugins.quota.accounts import Account
-from phalanx_plugins.quota.claimants import Claimants
 from phalanx_plugins.quota.demand import asked_by
 from phalanx_plugins.quota.exemptions import is_exempt
 from phalanx_plugins.quota.limits import Limits
+from phalanx_plugins.quota.rivals import RIVALS_MAY_GO, Rivals
 
 
 class AtMaxRule(VictimRule):
@@ -30,11 +30,11 @@ class AtMaxRule(VictimRule):
         account: Account,
         limits: Limits,
         without_limits: Callable[[], AbstractContextManager[object]],
-        claimants: Claimants,
+        rivals: Rivals,
     ) -> None:
         super().__init__(handle, priority)
         self._account, self._limits, self._without_limits = account, limits, without_limits
-        self._claimants = claimants
+        self._rivals = rivals
 
     def considers(self, pod: Pod) -> bool:
         is_lower = pod.namespace == self._account.namespace and pod.spec.priority < self.priority
@@ -54,8 +54,8 @@ class AtMaxRule(VictimRule):
         with self.handle.transaction() as trial:
             for pod in remedy.victims:
                 trial.remove(pod)
-            for pod in self._account.pods():
-                if self.is_leaving(pod) and not is_stuck(pod, self.handle.now):
+            for pod in self._account.leaving():
+                if not is_stuck(pod, self.handle.now):
                     trial.remove(pod)
             excess: Counter[str] = Counter()
             for breach in self._limits.breaches(self._account, pods, asked):
@@ -70,8 +70,8 @@ class AtMaxRule(VictimRule):
             sets = victims.take(victims.choice("", [pod for (pod,) in needed], lineup))
             needed = _enough_of(sets, excess)
         remedy = remedy._replace(victims=tuple(chain(remedy.victims, *needed or ())))
-        if self._claimants.would_undo(remedy, pods):
-            self.wakes |= {Change.POD_PLACED}
+        if self._rivals.would_undo(remedy, pods):
+            self.wakes |= RIVALS_MAY_GO
             return None
         return remedy
 

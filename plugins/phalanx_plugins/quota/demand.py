@@ -16,6 +16,14 @@ def asked_by(pods: Iterable[Pod], gang: Gang | None) -> Amounts:
     return _with_min_resources(sum_of([pod.spec.requests.amounts for pod in pods]), gang)
 
 
+def asked_by_a_quorum_like(pod: Pod, gang: Gang | None) -> Amounts:
+    asked = pod.spec.requests.amounts
+    if gang is None:
+        return asked
+    needed = needed_by(gang)
+    return _with_min_resources({name: needed * amount for name, amount in asked.items()}, gang)
+
+
 def least_asked_by(pods: Sequence[Pod], needed: int, gang: Gang) -> Amounts:
     """Whichever `needed` of them are placed."""
     if needed == len(pods):

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phalanx.framework import OWN_POD_REMOVED, Change, Handle, Ints, NodeInfo, Remedy
+from phalanx.framework import OWN_POD_REMOVED, Handle, Ints, NodeInfo, Remedy
 from phalanx.model import Amounts, GroupRef, Pod, sum_of
 from phalanx_plugins.preemption.rules import Loss, Lost, VictimRule, is_doomed
 from phalanx_plugins.preemption.victims import Victims
 from phalanx_plugins.quota.accounts import Account
 from phalanx_plugins.quota.claimants import BORROWED, Claimants
 from phalanx_plugins.quota.exemptions import CRITICAL, is_exempt
+from phalanx_plugins.quota.rivals import RIVALS_MAY_GO, Rivals
 
 _RECLAIMING = "reclaiming borrowed room for a pod that is within its ElasticQuota's min"
 
@@ -46,6 +47,7 @@ class QuotaRule(VictimRule):
         namespace: str,
         claim: Claim | None,
         claimants: Claimants,
+        rivals: Rivals,
         *,
         spares_own: bool,
         takes_straddlers: bool,
@@ -53,7 +55,7 @@ class QuotaRule(VictimRule):
         super().__init__(handle, priority)
         self._governed, self._namespace, self._claim = governed, namespace, claim
         self._spares_own, self._takes_straddlers = spares_own, takes_straddlers
-        self._claimants = claimants
+        self._claimants, self._rivals = claimants, rivals
         self._borrowers = claim.borrowers if claim else {}
         self._loans = [
             pod for each in self._borrowers.values() for pod in each.pods() if pod.spec.priority >= priority
@@ -72,7 +74,7 @@ class QuotaRule(VictimRule):
     def _await_borrowing(self) -> None:
         if BORROWED not in self.wakes:
             self.wakes |= {BORROWED}
-            self._claimants.await_borrowing()
+            self._claimants.expect(BORROWED)
 
     def considers(self, pod: Pod) -> bool:
         is_lower = pod.spec.priority < self.priority
@@ -118,8 +120,8 @@ class QuotaRule(VictimRule):
         return verdicts
 
     def settle(self, remedy: Remedy, pods: Sequence[Pod], victims: Victims) -> Remedy | None:
-        if self._claimants.would_undo(remedy, pods):
-            self.wakes |= {Change.POD_PLACED}
+        if self._rivals.would_undo(remedy, pods):
+            self.wakes |= RIVALS_MAY_GO
             return None
         if self._claim is None or all(pod.priority < self.priority for pod in remedy.victims):
             return remedy

@@ -38,7 +38,8 @@ class Ledger:
         is_guaranteed = pod.group is None and self._handle.shares.is_guaranteed(pod)
         if pod.namespace == nominee.namespace:
             return not is_guaranteed and any(map(account.covers, asked))
-        return any(map(account.covers if is_guaranteed else account.is_below_min, asked))
+        has_a_right, staying = account.covers if is_guaranteed else account.is_below_min, account.staying()
+        return any(has_a_right(amounts, staying) for amounts in asked)
 
     def _gives_way(self, nominee: Pod, pod: Pod) -> bool:
         """A borrower's room is open to another quota's guaranteed pod, which would only reclaim it."""
@@ -47,7 +48,7 @@ class Ledger:
             return False
         handle, asked = self._handle, pod.spec.requests.amounts
         # One member does not show whether a whole quorum is guaranteed.
-        if needed_by(handle.gang_of(pod)) > 1 and pod not in self.claimants:
+        if needed_by(handle.gang_of(pod)) > 1 and pod.group not in self.claimants.gangs:
             return False
         if not lender.covers(asked, lender.taken([pod], -math.inf)):
             return False
@@ -56,10 +57,7 @@ class Ledger:
         alike = handle.nominator.by_namespace[nominee.namespace][nominee.spec]
         count = min(alike, needed_by(handle.gang_of(nominee)))
         wanted = {name: count * amount for name, amount in nominee.spec.requests.amounts.items()}
-        return any(
-            borrower.used[name] + wanted[name] > borrower.terms.min.get(name, 0)
-            for name in lender.deciding(asked) & borrower.deciding(wanted)
-        )
+        return not lender.deciding(asked).isdisjoint(borrower.would_borrow(wanted))
 
     def _reclaimable(self, namespace: str, asked: Amounts) -> Amounts:
         account = self.governed.get(namespace)
@@ -80,6 +78,7 @@ class Ledger:
             used[resource] += sign * amount
         if account.name:
             self._moved.add(namespace)
+            account.last_staying = None
         if sign > 0:
             if priority not in by_priority:
                 by_priority[priority] = set()

@@ -5,16 +5,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from phalanx.framework import OWN_POD_REMOVED, SKIP, Args, Change, Code, CycleState, Gang, Status
+from phalanx.framework import (
+    OWN_POD_REMOVED,
+    SKIP,
+    Args,
+    CappingPlugin,
+    Change,
+    Code,
+    CycleState,
+    Gang,
+    Status,
+)
 from phalanx.model import Amounts, Pod
 from phalanx_plugins.preemption.rules import VictimPolicy, VictimRule
 from phalanx_plugins.quota.accounts import Account
 from phalanx_plugins.quota.at_max import AtMaxRule
-from phalanx_plugins.quota.demand import asked_by, least_asked_by
+from phalanx_plugins.quota.demand import asked_by, asked_by_a_quorum_like, least_asked_by
 from phalanx_plugins.quota.exemptions import is_critical
 from phalanx_plugins.quota.guarantees import Claim, QuotaRule
 from phalanx_plugins.quota.ledger import Ledger
 from phalanx_plugins.quota.limits import Limits
+from phalanx_plugins.quota.rivals import Rivals
 
 
 class CapacitySchedulingArgs(Args, frozen=True):
@@ -22,30 +33,28 @@ class CapacitySchedulingArgs(Args, frozen=True):
     """Whether quotas may borrow only each other's unused min, rather than any idle room."""
 
 
-class CapacityScheduling(VictimPolicy):
+class CapacityScheduling(VictimPolicy, CappingPlugin):
     args: CapacitySchedulingArgs
 
     def setup(self) -> None:
         ledger = self.handle.common("CapacityScheduling", partial(Ledger, self.handle))
         self._governed, self._claimants = ledger.governed, ledger.claimants
         self._limits = Limits(self.handle, self._governed, self.args.limit_to_sum_of_mins)
+        self._rivals = Rivals(self.handle, self._governed, self._claimants)
         self._has_limits, self._nominees = True, self.handle.nominator.by_namespace
-        removal = Change.POD_REMOVED if self.args.limit_to_sum_of_mins else OWN_POD_REMOVED
-        self.wakes_on = frozenset({removal, Change.POD_RESIZED})
+        self.wakes_on = frozenset({OWN_POD_REMOVED, Change.POD_RESIZED})
+        if self.args.limit_to_sum_of_mins:
+            self.wakes_on |= {Change.POD_REMOVED}
 
     def pre_filter(self, state: CycleState, pod: Pod) -> Status | None:
         account = self._governed.get(pod.namespace)
         if account is None:
             return SKIP
-        asked, used = pod.spec.requests.amounts, account.used
-        if not (self._nominees or self.args.limit_to_sum_of_mins or account.terms.defect):
-            # A shortcut for the usual case.
-            for resource, limit in account.maxes:
-                if resource in asked and used[resource] + asked[resource] > limit:
-                    break
-            else:
-                return None
-        return self._refusal(account, (pod,), asked) if self._has_limits else None
+        asked = pod.spec.requests.amounts
+        is_usual = not (self._nominees or self.args.limit_to_sum_of_mins or account.terms.defect)
+        if (is_usual and not account.exceeds_max(asked)) or not self._has_limits:
+            return None
+        return self._refusal(account, (pod,), asked)
 
     def pre_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Status | None:
         account = self._governed.get(gang.ref.namespace)
@@ -59,20 +68,20 @@ class CapacityScheduling(VictimPolicy):
         if account is not None:
             asked = asked_by(pods[:needed], handle.gang_of(pods[0]))
             if self._limits.breaches(account, pods, asked):
-                yield AtMaxRule(
-                    handle, priority, account, self._limits, self._without_limits, self._claimants
-                )
+                yield AtMaxRule(handle, priority, account, self._limits, self._without_limits, self._rivals)
                 return
             taken = account.taken(pods, -math.inf)
             if account.covers(asked, taken):
-                self._claimants.add(pods, needed)
+                self._claimants.note_claim(pods[0])
                 resources = account.deciding(asked)
                 borrowers = {name: each for name, each in self._governed.items() if each.borrows(resources)}
                 claim = Claim(account, taken, resources, borrowers)
         if not self._governed or is_critical(pods[0]):
             yield VictimRule(handle, priority)
             return
-        rule = partial(QuotaRule, handle, priority, self._governed, namespace, claim, self._claimants)
+        rule = partial(
+            QuotaRule, handle, priority, self._governed, namespace, claim, self._claimants, self._rivals
+        )
         # Its own victims' replacements would go on to reclaim, and make two evictions of one.
         has_a_choice = claim and claim.borrowers and claim.account.has_pods_below(priority)
         for spares_own in (True, False) if has_a_choice else (False,):
@@ -80,8 +89,15 @@ class CapacityScheduling(VictimPolicy):
             if claim and mild.has_met_a_straddler:
                 yield rule(spares_own=spares_own, takes_straddlers=True)
 
-    def may_take_equals(self) -> bool:
-        return bool(self._governed)
+    def may_take_equals(self, pod: Pod) -> bool:
+        account = self._governed.get(pod.namespace)
+        return account is not None and account.covers(asked_by_a_quorum_like(pod, self.handle.gang_of(pod)))
+
+    def is_capped(self, pod: Pod) -> bool:
+        account = self._governed.get(pod.namespace)
+        if account is None or not account.exceeds_max(asked_by_a_quorum_like(pod, self.handle.gang_of(pod))):
+            return False
+        return not account.has_pods_below(pod.priority)
 
     def _refusal(
         self, account: Account, pods: Sequence[Pod], asked: Amounts, whom: str = ""

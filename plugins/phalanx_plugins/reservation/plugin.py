@@ -47,6 +47,7 @@ class Reservation(
     PreFilterPlugin, RationingPlugin, PostFilterPlugin, PreScorePlugin, ScorePlugin, PermitPlugin
 ):
     args: ReservationArgs
+    needs_refusal_by_spec = True
     depends_on = Depends.NODE_AND_PODS
     preempts = False
     wakes_on = frozenset({HOLD_CHANGED, Change.NODE_ADDED, Change.NODE_ALLOCATABLE, Change.POD_RESIZED})

@@ -28,7 +28,7 @@ class Cache:
         self.snapshot.watchers.append(self._tell_gang)
         self.assumed: set[str] = set()
         self.evicting: set[str] = set()
-        """The pods that this scheduler has begun to evict, until they are gone."""
+        """The pods that this scheduler has begun to evict, until they are gone or forgotten."""
         self.on_change: Callable[[Sequence[Wake]], None] = lambda changes: None
         self.on_gang_change: list[Callable[[Gang], None]] = []
         self.pods = self.store(PODS)
@@ -56,6 +56,7 @@ class Cache:
         self.on_change((Change.POD_PLACED,))
 
     def forget(self, pod: Pod) -> None:
+        self.evicting.discard(pod.uid)
         placed = self.snapshot.pod(pod.uid)
         if placed is not None and pod.uid in self.assumed:
             self.assumed.remove(pod.uid)

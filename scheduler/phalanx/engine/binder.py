@@ -9,6 +9,7 @@ from phalanx.cluster.transaction import Transaction
 from phalanx.engine.attempts import Attempt, Clearance, Phase
 from phalanx.engine.host import Host, Inbox
 from phalanx.engine.intake import Intake
+from phalanx.engine.precedence import Precedence
 from phalanx.engine.trial import Placement
 from phalanx.framework.shared import Shared
 from phalanx.framework.status import PluginError, Status
@@ -27,6 +28,7 @@ class Binder:
         self._cache, self._queue = shared.cache, intake.queue
         self._cleared: deque[Attempt] = deque()
         self.clearance = Clearance(shared, host, inbox, self._cleared.append, self._abort)
+        self._precedence = Precedence(shared, inbox, intake.queue, self.clearance)
         self.in_flight: dict[str, tuple[Attempt, Placement]] = {}
         """By UID: from the end of the trial until the watch shows the pod bound, or it is sent back."""
         self._unsent: deque[tuple[Attempt, Placement]] = deque()
@@ -43,7 +45,10 @@ class Binder:
             del attempt.unit.pods[placement.pod.uid]
             self._queue.hold(attempt.unit)
             self._cache.assume(placement.pod)
-        self.clearance.begin(attempt)
+        if attempt.unit.may_be_early:
+            self._precedence.hold(attempt)
+        else:
+            self.clearance.begin(attempt)
 
     def has_room(self, now: float) -> bool:
         window = self._window

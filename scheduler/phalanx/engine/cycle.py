@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from phalanx.cluster.gangs import Gang, Stage
+from phalanx.cluster.gangs import Gang
 from phalanx.engine.attempts import Attempt
 from phalanx.engine.binder import Binder
 from phalanx.engine.consulting import Consulting
@@ -93,11 +93,8 @@ class Cycle:
 
     def _try_gang(self, unit: Unit, gang: Gang, wait: Wait) -> Iterator[None]:
         framework = self.shared.frameworks[unit.leader.spec.scheduler_name]
-        evicting = self.shared.cache.evicting
-        if evicting and any(
-            gang.stages[uid] is not Stage.LEAVING for uid in evicting.intersection(gang.stages)
-        ):
-            # They still count as started, so a member placed now could end up alone.
+        if self.shared.cache.evicting and unit.is_losing_members(self.shared.cache.evicting):
+            # A member placed now could end up alone.
             wait.at_most(_UNTIL_EVICTIONS_SHOW)
             return
         needed, timeout = framework.quorum(gang, len(unit.pods))

@@ -112,7 +112,7 @@ class Engine:
                 self._consulting.advance()
             unit = self._queue.pop(now)
             if unit is None:
-                return self._consulting.has_next
+                return bool(self.inbox.items) or self._consulting.has_next
             if unit.is_gated:
                 self.intake.admit(*unit.pods.values())
                 return True

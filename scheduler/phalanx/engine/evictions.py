@@ -18,13 +18,8 @@ _PATIENCE = 30.0
 
 class Evictions:
     def __init__(self, shared: Shared, host: Host, inbox: Inbox, intake: Intake, binder: Binder) -> None:
-        self._shared, self._host, self._inbox, self._intake, self._binder = (
-            shared,
-            host,
-            inbox,
-            intake,
-            binder,
-        )
+        self._shared, self._host, self._inbox = shared, host, inbox
+        self._intake, self._binder = intake, binder
         self._evicted_for: dict[str, Unit] = {}
         self._failing_since = WeakKeyDictionary[Unit, float]()
 
@@ -50,11 +45,9 @@ class Evictions:
                 # One in PreBind gives up its room only once that has been cancelled.
                 if self._shared.cache.snapshot.pod(victim.uid) is None:
                     has_withdrawn = True
-                elif victim.uid not in self._intake.withdrawn:
+                elif victim.uid not in self._shared.cache.evicting:
                     attempt, _ = self._binder.in_flight[victim.uid]
-                    called_off = [placement.pod.uid for placement in attempt.placements]
-                    self._intake.withdrawn.update(called_off)
-                    self._shared.cache.evicting.update(called_off)
+                    self._shared.cache.evicting.update(each.pod.uid for each in attempt.placements)
             elif self._shared.cache.snapshot.pod(victim.uid):
                 note = f"Preempted by {who} on node {victim.node_name}"
                 self.evict(unit, victim, "PreemptionByScheduler", message, ("Preempted", note))
@@ -65,6 +58,7 @@ class Evictions:
         if pod.uid not in self._evicted_for:
             self._evicted_for[pod.uid] = unit
             self._shared.cache.evicting.add(pod.uid)
+            self._intake.member_evicted(pod)
             unit.victims += 1
             self._host.spawn(self._evict(pod, reason, message, event))
 

@@ -2,17 +2,13 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
 from phalanx.cluster.gangs import Gang, Stage
 from phalanx.engine.host import Host
 from phalanx.engine.queue import Queue
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.shared import Shared
 from phalanx.framework.status import PluginError
-from phalanx.model import GroupStatus, Pod
-
-_NO_STATUS = GroupStatus()
+from phalanx.model import Pod
 
 
 class Intake:
@@ -21,8 +17,6 @@ class Intake:
         self.queue = Queue(initial_backoff, max_backoff, self._rerank, shared)
         self.unit_of: dict[str, Unit] = {}
         """By the UID of each pod that waits, including those on their way to a node."""
-        self.withdrawn: set[str] = set()
-        """Victims that were not bound yet. They count as being evicted until they are back."""
         self._gang_units: dict[Gang, Unit] = {}
 
     def is_waiting(self, pod: Pod) -> bool:
@@ -61,7 +55,6 @@ class Intake:
         event = "UnschedulablePodAdd" if unit is None else "UnschedulablePodUpdate"
         if unit is not None:
             shared.nominator.update(pod)
-            self._note_return(pod)
         if unit is None or unit.gang is not gang or unit.is_gated != bool(gate):
             self._leave_unit(pod.uid)
             unit = self.unit_of[pod.uid] = self._unit_for(gang)
@@ -82,7 +75,6 @@ class Intake:
         if pod.uid in self.unit_of:
             self._leave_unit(pod.uid)
             self._shared.nominator.delete(pod)
-            self._note_return(pod)
 
     def gang_changed(self, gang: Gang) -> None:
         unit = self._gang_units.get(gang)
@@ -93,6 +85,12 @@ class Intake:
             unit.gang_facts = facts
             self.queue.wake_unit(unit, self._shared.now, "PodGroupUpdate")
 
+    def member_evicted(self, pod: Pod) -> None:
+        """Its gang cannot be tried until that shows, and would preempt what had passed it meanwhile."""
+        gang = self._shared.cache.gang_of(pod)
+        if gang in self._gang_units:
+            self._gang_units[gang].keep_turn(self._shared.now)
+
     def pending(self) -> Counter[str]:
         """How many pods are in each part of the queue."""
         counts = Counter(dict.fromkeys((Place.ACTIVE, Place.BACKOFF, Place.PARKED, "gated"), 0))
@@ -102,11 +100,6 @@ class Intake:
                     "gated" if unit.is_gated else Place.ACTIVE if unit.place is Place.OUT else unit.place
                 ] += 1
         return counts
-
-    def _note_return(self, pod: Pod) -> None:
-        if pod.uid in self.withdrawn:
-            self.withdrawn.remove(pod.uid)
-            self._shared.cache.evicting.discard(pod.uid)
 
     def _unit_for(self, gang: Gang | None) -> Unit:
         if gang is None:
@@ -147,6 +140,4 @@ class Intake:
 
 def _facts_of(gang: Gang) -> object:
     """What bears on a try. Status writes, ours among them, must not set off another."""
-    group = gang.group
-    terms = group and replace(group, status=_NO_STATUS, resource_version="")
-    return (terms, gang.live, gang.succeeded, gang.counts[Stage.UNBOUND])
+    return (gang.group and gang.group.terms, gang.live, gang.succeeded, gang.counts[Stage.UNBOUND])

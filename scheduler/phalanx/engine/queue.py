@@ -1,15 +1,19 @@
-"""The order in which units are tried, and when a failed one is tried again."""
+"""The order in which units are tried, and when a failed one is tried again.
+
+A unit is in `active` until its turn, and after a refusal in `parked` until a change wakes it. Freed room
+wakes nobody outright: `stirred` offers it around, to those whose `outlook` is not hopeless. A woken unit
+skips its backoff while the `retry_budget` lasts.
+"""
 
 import heapq
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain, count, islice
 from operator import attrgetter
 
 from phalanx.cluster.changes import OWN_POD_REMOVED, Change, Signal, Wake, vacated
 from phalanx.engine.active import Active
-from phalanx.engine.deferred import Deferred
 from phalanx.engine.parked import Parked
 from phalanx.engine.retry_budget import RetryBudget
 from phalanx.engine.stirred import Stirred
@@ -17,12 +21,15 @@ from phalanx.engine.units import Place, Unit
 from phalanx.framework.plugin import Wakes
 from phalanx.framework.shared import Shared
 from phalanx.framework.sharing import SHARES_CHANGED
-from phalanx.model import Kind
+from phalanx.model import Kind, Pod
 
 # In case a plugin's wake-up rule misses a change.
 PARKED_AT_MOST = 300.0
-# How long the queue stands still for a gang's spare members, whose quorum must be bound first.
-_TURN_KEPT_FOR = 1.0
+# These tries are outside the budget. One pod seldom makes room for more.
+_GUARANTEED_FOR_A_REMOVAL = 8
+_NODE_CHANGES_THAT_STIR = frozenset(
+    {Change.NODE_ADDED, Change.NODE_LABELS, Change.NODE_TAINTS, Change.NODE_ALLOCATABLE}
+)
 _RANK, _NAMESPACE = attrgetter("rank"), attrgetter("leader.namespace")
 
 
@@ -32,16 +39,17 @@ class Queue:
     ) -> None:
         self._initial_backoff, self._max_backoff, self._rerank = initial_backoff, max_backoff, rerank
         self.parked_at_most = PARKED_AT_MOST
-        self._shares, self._budget = shared.shares, RetryBudget(PARKED_AT_MOST)
+        self._shared, self._shares, self._budget = shared, shared.shares, RetryBudget(PARKED_AT_MOST)
         self._tickets = count(1)
-        self._active, self._parked = Active(shared.shares), Parked()
-        self._stirred, self._deferred = Stirred(shared), Deferred(shared.shares)
-        self._stirs: dict[Wake, None] = {}
-        self._stirred_by = ""
+        self._parked = Parked()
+        self._stirred: Stirred = Stirred(shared, self._parked, lambda *turn: self._active.push(*turn))
+        self._active = Active(shared, self._stirred.is_worth_a_try)
+        self._shares.waiting_in = self._waiting_in
+        self._busy_gangs: dict[Unit, None] = {}
         self._paused: set[Unit] = set()
         self._timers: list[tuple[float, int, Unit]] = []
         self._timers_to_compact = 1024
-        self._stands_until = math.inf
+        self._stands_until, self._next_stir = math.inf, -math.inf
         self.arrivals: Counter[tuple[Place, str]] = Counter()
         """How many pods have come into each part of the queue, by what brought them there."""
 
@@ -63,29 +71,44 @@ class Queue:
     def offer_the_rest(self, unit: Unit, now: float) -> None:
         """Queues a gang's spare members while others are being bound, or later work would take their room."""
         if unit.pods:
-            unit.keeps_turn_until = now + _TURN_KEPT_FOR
+            unit.keep_turn(now)
             self._rerank(unit)
             self._move(unit, Place.ACTIVE, "PodGroupUpdate")
             self._active.push(unit)
 
+    def after_higher_priorities(self, unit: Unit, action: Callable[[], None]) -> None:
+        """Calls it once those of the unit's namespace, parked ones too, have had a turn."""
+        namespace, priority = unit.leader.namespace, unit.leader.priority
+        self._stirred.event = Change.POD_PLACED.value
+        self._stirred.stir_bays([vacated(namespace)], next(self._tickets), above=priority)
+        self._active.after_those_above(namespace, priority, action)
+
     def pop(self, now: float) -> Unit | None:
-        timers, self._stands_until = self._timers, math.inf
+        timers, stirred, self._stands_until = self._timers, self._stirred, math.inf
         while timers and timers[0][0] <= now:
             _, ticket, unit = heapq.heappop(timers)
             if unit.ticket == ticket:
                 self.activate(
                     unit, "BackoffComplete" if unit.place is Place.BACKOFF else "UnschedulableTimeout"
                 )
-        if self._stirs or self._stirred.units:
-            self._wake_first_stirred(now)
-        first = self._active.pop()
+        if stirred.changes and now >= self._next_stir:
+            self._stir(now)
+        if stirred.outlook.known:
+            stirred.outlook.known.clear()
+        while (first := self._active.pop()) and first.is_stirred and not self._unpark(first, now):
+            pass
         if first is None:
             return None
-        if first.busy and first.gang and not first.gang.whole and now < first.keeps_turn_until:
+        if now < first.keeps_turn_until and (
+            first.awaits_its_quorum or first.is_losing_members(self._shared.cache.evicting)
+        ):
             self._stands_until = first.keeps_turn_until
             first.ticket = next(self._tickets)
             self._active.push(first)
             return None
+        if self._shared.nominator.by_node and first.leader.namespace in self._active.lines:
+            # Its nomination may have kept out a higher priority of its namespace.
+            first.may_be_early |= any(map(self._shared.nominator.node_of, first.pods.values()))
         first.place, first.ticket = Place.OUT, 0
         return first
 
@@ -93,10 +116,9 @@ class Queue:
         """Until one of the changes that could help it."""
         self._note_failure(unit, now)
         self._set_timer(unit, Place.PARKED, now + min(retry_after or math.inf, self.parked_at_most))
-        unit.wakes = wakes | {SHARES_CHANGED}
-        if OWN_POD_REMOVED in wakes:
-            unit.wakes |= {vacated(unit.leader.namespace)}
-        self._parked.add(unit)
+        unit.wakes = wakes
+        own = [vacated(unit.leader.namespace)] if OWN_POD_REMOVED in wakes else []
+        self._parked.add(unit, wakes | {SHARES_CHANGED, *own})
 
     def back_off(self, unit: Unit, now: float) -> None:
         """For a failure that no change in the cluster would announce the end of."""
@@ -111,9 +133,13 @@ class Queue:
     def hold(self, unit: Unit) -> None:
         self.remove(unit)
         unit.busy += 1
+        if unit.gang is not None:
+            self._busy_gangs[unit] = None
 
     def release(self, unit: Unit, now: float) -> None:
         unit.busy -= 1
+        if unit.gang is not None and not unit.busy:
+            del self._busy_gangs[unit]
         if not unit.busy and unit.pods:
             if unit.must_back_off:
                 self.back_off(unit, now)
@@ -121,39 +147,46 @@ class Queue:
                 self.activate(unit)
 
     def remove(self, unit: Unit) -> None:
-        if unit.place is Place.PARKED:
+        if unit in self._parked.spots:
+            if unit.is_stirred:
+                self._stirred.pass_on(unit)
             self._parked.remove(unit)
-        elif self._deferred.by_namespace and unit.place is Place.BACKOFF:
-            self._deferred.discard(unit)
         unit.place, unit.ticket = Place.OUT, 0
 
     def wake(self, changes: Sequence[Wake], now: float) -> None:
         if self._paused:
             self._tell_paused(changes)
-        if self._parked.by_wakes and not self._parked.awaited.isdisjoint(changes):
-            self._wake_parked(changes, now)
-        if self._deferred.by_namespace:
-            for unit in self._deferred.guaranteed_by(changes, now):
-                self.activate(unit, Change.POD_REMOVED.value)
+        if not self._parked.spots or self._parked.awaited.isdisjoint(changes):
+            return
+        cause = changes[0]
+        if cause is Change.POD_REMOVED or (isinstance(cause, Signal) and cause != SHARES_CHANGED):
+            self._stirred.note(changes)
+            for change in changes if self._shares.by_namespace else ():
+                if isinstance(change, Signal) and change.name == Change.POD_REMOVED:
+                    self._favour_the_guaranteed(change, now)
+            return
+        bays = self._parked.helped_by(changes)
+        if cause in _NODE_CHANGES_THAT_STIR:
+            self._stirred.note(changes)
+            # A gang that fits nowhere yet may now be able to hold room, which its refusal sets off.
+            bays = [bay for bay in bays if isinstance(bay.likeness, Unit)]
+        entries = sorted(entry for bay in bays for entry in bay.entries)
+        for unit in self._shares.in_turn((unit for *_, unit in entries), _RANK, _NAMESPACE):
+            self.wake_unit(unit, now, _event_name(cause))
 
     def wake_unit(self, unit: Unit, now: float, event: str) -> None:
-        if (
-            unit.place is not Place.PARKED
-            or unit.backoff_ends <= now
-            or not unit.effort
-            or self._budget.allows_early(unit, now)
-        ):
+        if unit.place is not Place.PARKED or self._may_retry(unit, now):
             self.activate(unit, event)
         else:
-            self._set_timer(unit, Place.BACKOFF, unit.backoff_ends, event)
-            self._deferred.add(unit)
+            self._defer(unit, event)
 
     @property
     def next_due(self) -> float:
         timers = self._timers
         while timers and timers[0][2].ticket != timers[0][1]:
             heapq.heappop(timers)
-        return min(timers[0][0] if timers else math.inf, self._stands_until)
+        next_stir = self._next_stir if self._stirred.changes else math.inf
+        return min(timers[0][0] if timers else math.inf, self._stands_until, next_stir)
 
     def _tell_paused(self, changes: Sequence[Wake]) -> None:
         for unit in list(self._paused):
@@ -162,39 +195,53 @@ class Queue:
             else:
                 self._paused.remove(unit)
 
-    def _wake_parked(self, changes: Sequence[Wake], now: float) -> None:
-        cause = changes[0]
-        frees_room = cause is Change.POD_REMOVED or (isinstance(cause, Signal) and cause != SHARES_CHANGED)
-        # Under fair share, who comes next changes with every placement.
-        if frees_room and not self._shares.by_namespace:
-            self._stirs.update(dict.fromkeys(changes))
-            self._stirred_by = str(cause)
-        else:
-            self._wake_all(self._parked.helped_by(changes), now, _event_name(cause))
+    def _waiting_in(self, namespace: str) -> list[Collection[Pod]]:
+        line, bays = self._active.lines.get(namespace), self._parked.helped_by([vacated(namespace)])
+        entries = sorted(chain(line.heap if line else (), *(bay.entries for bay in bays)))
+        units = dict.fromkeys(unit for *_, ticket, unit in entries if unit.ticket == ticket)
+        units |= {unit: None for unit in self._busy_gangs if unit.leader.namespace == namespace}
+        return [unit.pods.values() for unit in units if unit.pods and not unit.is_gated]
 
-    def _wake_all(self, units: list[Unit], now: float, event: str) -> None:
-        for unit in self._shares.in_turn(units, _RANK, _NAMESPACE):
-            self.wake_unit(unit, now, event)
+    def _stir(self, now: float) -> None:
+        looks = self._stirred.stir_bays(list(self._stirred.changes), next(self._tickets), above=-math.inf)
+        self._stirred.changes.clear()
+        self._next_stir = now if self._shared.is_what_if else self._budget.pay_for_looks(looks, now)
 
-    def _wake_first_stirred(self, now: float) -> None:
-        if self._stirs:
-            woken = self._parked.helped_by(self._stirs)
-            self._stirs.clear()
-            if self._budget.allows_looks(len(woken), now):
-                self._stirred.add(woken)
-            else:
-                self._wake_all(woken, now, self._stirred_by)
-        while unit := self._stirred.next_worth_a_try():
-            self.wake_unit(unit, now, self._stirred_by)
-            if unit.place is Place.ACTIVE:
-                return
+    def _unpark(self, unit: Unit, now: float) -> bool:
+        """For a stirred unit whose turn has come. False if it must wait out its backoff."""
+        if not (unit.skips_backoff or self._may_retry(unit, now)):
+            self._defer(unit, self._stirred.event)
+            return False
+        self._move(unit, Place.ACTIVE, self._stirred.event)
+        if unit.gang is not None:
+            self._rerank(unit)
+        return True
+
+    def _may_retry(self, unit: Unit, now: float) -> bool:
+        return unit.backoff_ends <= now or not unit.effort or self._budget.allows_early(unit, now)
+
+    def _defer(self, unit: Unit, event: str) -> None:
+        self._set_timer(unit, Place.BACKOFF, unit.backoff_ends, event)
+        if unit.leader.namespace in self._shares.by_namespace:
+            self._parked.add(unit, frozenset([vacated(unit.leader.namespace)]))
+
+    def _favour_the_guaranteed(self, removal: Signal, now: float) -> None:
+        """Room that a namespace frees within its min waits for no budget, or a borrower would take it."""
+        entries = heapq.merge(*(bay.entries for bay in self._parked.helped_by([removal])))
+        for *_, unit in list(islice(entries, _GUARANTEED_FOR_A_REMOVAL)):
+            if unit.turn <= now and self._shares.covers(unit.pods.values()):
+                if unit.place is Place.BACKOFF:
+                    self.activate(unit, Change.POD_REMOVED.value)
+                else:
+                    unit.skips_backoff = True
+                    self._stirred.stir(unit)
 
     def _note_failure(self, unit: Unit, now: float) -> None:
         backoff = min(self._initial_backoff * 2 ** min(unit.failures, 32), self._max_backoff)
         unit.turn = self._budget.next_turn(unit, now)
         unit.backoff_ends = max(now + backoff, unit.turn)
         unit.failures += unit.effort > 0
-        unit.must_back_off = False
+        unit.must_back_off = unit.may_be_early = False
 
     def _move(self, unit: Unit, place: Place, event: str) -> None:
         if unit.place is not place:

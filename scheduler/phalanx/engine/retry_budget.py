@@ -31,21 +31,19 @@ class _Purse:
 
 
 class RetryBudget:
-    """Costly units have a purse of their own, so that the queue for theirs never holds up the others."""
+    """Cheap tries, costly tries and looks have a purse each, so that no kind holds up another."""
 
     def __init__(self, longest_wait: float) -> None:
         self._cheap, self._costly = _Purse(_BURST), _Purse(longest_wait * _RATE)
+        self._looking = _Purse(_BURST)
 
     def next_turn(self, unit: Unit, now: float) -> float:
         """When a unit that has just failed may be tried again. A costly one pays now, and waits in line."""
         return self._costly.pay(unit.effort, now) if unit.effort > _COSTLY else now
 
-    def allows_looks(self, units: int, now: float) -> bool:
-        """Whether so many parked units may be looked at without being tried. If so, that is paid for."""
-        if self._cheap.balance(now) <= units * _A_LOOK:
-            return False
-        self._cheap.pay(units * _A_LOOK, now)
-        return True
+    def pay_for_looks(self, looks: int, now: float) -> float:
+        """Returns when parked units may next be looked at."""
+        return self._looking.pay(looks * _A_LOOK, now)
 
     def allows_early(self, unit: Unit, now: float) -> bool:
         """Whether a woken unit may skip its backoff. If so, that is paid for."""

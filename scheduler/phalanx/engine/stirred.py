@@ -1,99 +1,58 @@
-"""Parked units that freed room may help.
+"""Offers freed room to parked units, in the queue's order.
 
-One freed GPU concerns every unit that waits for a GPU, and the first of them takes it. So they are looked
-at in order, each just before its turn, and those that plainly cannot fit stay parked.
+One freed GPU concerns every unit that waits for a GPU, and the first of them takes it. So only the first of
+each bay is stirred: it is given a turn, but stays parked. It is looked at when that turn is near. If it is
+tried, the next of its bay is stirred; if it plainly cannot fit, neither can the rest.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-from phalanx.cluster.arrays import Ints
-from phalanx.cluster.changes import Change, Freed
+from phalanx.cluster.changes import Wake
+from phalanx.engine.outlook import Outlook, Verdict
+from phalanx.engine.parked import Parked
 from phalanx.engine.units import Place, Unit
-from phalanx.framework.plugin import PostFilterPlugin
-from phalanx.framework.points import Point
-from phalanx.framework.rationing import RationingPlugin
-from phalanx.framework.room import SizingPlugin
 from phalanx.framework.shared import Shared
-from phalanx.model import Pod
-
-_ALSO_MAKE_ROOM = frozenset({Change.NODE_ADDED, Change.NODE_ALLOCATABLE, Change.POD_RESIZED})
-_RANK = attrgetter("rank")
-
-
-class _Judges(NamedTuple):
-    sizing: list[SizingPlugin]
-    rationing: RationingPlugin | None
-    post_filters: list[PostFilterPlugin]
 
 
 class Stirred:
-    def __init__(self, shared: Shared) -> None:
-        self._shared, self._snapshot = shared, shared.cache.snapshot
-        self.units: list[Unit] = []
-        """The first in rank is last."""
-        self._judges: dict[str, _Judges] = {}
+    def __init__(self, shared: Shared, parked: Parked, give_turn: Callable[[Unit, int], None]) -> None:
+        self._parked, self._give_turn = parked, give_turn
+        self.outlook = Outlook(shared)
+        self.changes: dict[Wake, None] = {}
+        """Those that have stirred nobody yet. Pods tend to leave in bursts."""
+        self.event = ""
 
-    def add(self, units: Sequence[Unit]) -> None:
-        if units:
-            self.units = sorted(dict.fromkeys((*reversed(self.units), *units)), key=_RANK)[::-1]
+    def note(self, changes: Sequence[Wake]) -> None:
+        self.changes.update(dict.fromkeys(changes))
+        self.event = str(changes[0])
 
-    def next_worth_a_try(self) -> Unit | None:
-        verdicts: dict[Hashable, bool] = {}
-        while self.units:
-            unit = self.units.pop()
-            try:
-                if unit.place is Place.PARKED and not self._is_ruled_out(unit, verdicts):
-                    return unit
-            except Exception as error:
-                self._shared.on_error(error)
-                return unit
-        return None
+    def stir_bays(self, changes: Sequence[Wake], ticket: int, above: float) -> int:
+        """Those of a priority above this one. Returns how many the changes concern."""
+        bays = self._parked.helped_by(changes)
+        for bay in bays:
+            first = bay.entries[0][-1]
+            if first.place is Place.PARKED and first.leader.spec.priority > above:
+                bay.stirred_at = ticket
+                self.stir(first)
+        return len(bays)
 
-    def _is_ruled_out(self, unit: Unit, verdicts: dict[Hashable, bool]) -> bool:
-        pod, nominator = unit.leader, self._shared.nominator
-        if (
-            unit.is_gated
-            or unit.victims
-            or (nominator.by_node and any(map(nominator.node_of, unit.pods.values())))
-        ):
+    def stir(self, unit: Unit) -> None:
+        if not unit.is_stirred:
+            unit.is_stirred = True
+            self._give_turn(unit, unit.seniority)
+
+    def is_worth_a_try(self, unit: Unit) -> bool:
+        """If not, it has lost its turn."""
+        if not unit.is_stirred:
             return False
-        if len(unit.pods) > 1 and any(member.spec is not pod.spec for member in unit.pods.values()):
-            return False
-        sizing, rationing, post_filters = self._judges.get(pod.spec.scheduler_name) or self._find_judges(pod)
-        for plugin in post_filters:
-            if plugin.needs_refusal(pod):
-                return False
-        case = pod.spec, unit.wakes
-        if case not in verdicts:
-            verdicts[case] = self._has_no_node(unit, sizing, {})
-        if verdicts[case] or rationing is None or (ration := rationing.ration(pod)) is None:
-            return verdicts[case]
-        rationed = case, rationing
-        if rationed not in verdicts:
-            verdicts[rationed] = rationing.wakes_on <= unit.wakes and self._has_no_node(unit, sizing, ration)
-        return verdicts[rationed]
+        verdict = self.outlook.of(unit)
+        if verdict is Verdict.NONE_LIKE_IT:
+            unit.is_stirred = unit.skips_backoff = False
+        elif verdict is Verdict.NOT_THIS_ONE:
+            self.pass_on(unit)
+        return unit.is_stirred
 
-    def _has_no_node(self, unit: Unit, sizing: list[SizingPlugin], ration: Mapping[str, Ints]) -> bool:
-        """Only shortages whose end would wake the unit again count."""
-        if not unit.wakes >= _ALSO_MAKE_ROOM or self._snapshot.has_pods_below(unit.leader.priority):
-            return False
-        nodes = self._snapshot.nodes
-        closed = nodes.full(False)
-        needs = (each.amounts_needed(unit.leader) for each in sizing if each.concerns(unit.leader.spec))
-        for resource, amount in (need for amounts in needs for need in amounts.items()):
-            if Freed(resource) in unit.wakes:
-                closed |= nodes.free(resource) < amount
-                if resource in ration:
-                    closed |= ration[resource] < amount
-        return bool(closed.all())
-
-    def _find_judges(self, pod: Pod) -> _Judges:
-        at = self._shared.frameworks[pod.spec.scheduler_name].at
-        judges = self._judges[pod.spec.scheduler_name] = _Judges(
-            [each for each in at[Point.FILTER] if isinstance(each, SizingPlugin)],
-            next((each for each in at[Point.FILTER] if isinstance(each, RationingPlugin)), None),
-            [each for each in at[Point.POST_FILTER] if isinstance(each, PostFilterPlugin)],
-        )
-        return judges
+    def pass_on(self, unit: Unit) -> None:
+        unit.is_stirred = unit.skips_backoff = False
+        if follower := self._parked.behind(unit):
+            self.stir(follower)

@@ -1,13 +1,17 @@
 """What the queue holds: a lone pod, or the waiting members of a gang."""
 
 from collections.abc import Collection
+from collections.abc import Set as AbstractSet
 from enum import StrEnum
 
-from phalanx.cluster.gangs import Gang
+from phalanx.cluster.gangs import Gang, Stage
 from phalanx.engine.progress import Progress
 from phalanx.framework.plugin import Wakes
 from phalanx.framework.status import Status
 from phalanx.model import Pod
+
+# How long the queue stands still for a gang that is next, and about to be ready.
+_TURN_KEPT_FOR = 1.0
 
 
 class Place(StrEnum):
@@ -25,9 +29,15 @@ class Unit:
     ticket = 0
     """Tells its current heap entry from stale ones."""
     rank: tuple[float, ...] = ()
+    seniority = 0
+    """The ticket that it was first parked with. Of equals, freed room goes to the most senior."""
     leader: Pod
     """The member that ranks first."""
     is_gated = False
+    is_stirred = False
+    """Whether it has a turn in the active queue although it is parked."""
+    may_be_early = False
+    """Whether its guarantee may have put it ahead of a higher priority of its own namespace."""
     busy = 0
     """Its pods on their way to a node, and answers it awaits. Meanwhile only spare members are tried."""
     failures = 0
@@ -35,8 +45,9 @@ class Unit:
     turn = 0.0
     """The part of its backoff that it cannot skip ends then."""
     must_back_off = False
+    skips_backoff = False
     keeps_turn_until = 0.0
-    """Until then, nothing passes its spare members while they wait for its quorum to be bound."""
+    """Until then, nothing passes it while it `awaits_its_quorum` or `is_losing_members`."""
     wakes: Wakes = frozenset()
     effort = 0
     """About how many placements its last try cost."""
@@ -65,3 +76,20 @@ class Unit:
     def asking(self) -> Collection[Pod]:
         """The pods that its next turn is judged by. A busy unit is queued only for a spare member."""
         return (next(iter(self.pods.values())),) if self.busy else self.pods.values()
+
+    @property
+    def awaits_its_quorum(self) -> bool:
+        """Whether its spare members cannot be tried until the others are bound."""
+        return self.busy > 0 and self.gang is not None and not self.gang.whole
+
+    def is_losing_members(self, evicting: AbstractSet[str]) -> bool:
+        """Whether some still count as started, only because their eviction does not show yet."""
+        stages = self.gang.stages if self.gang and evicting else {}
+        return any(stage is not Stage.LEAVING and uid in evicting for uid, stage in stages.items())
+
+    def keep_turn(self, now: float) -> None:
+        self.keeps_turn_until = now + _TURN_KEPT_FOR
+
+
+Entry = tuple[tuple[float, ...], int, int, Unit]
+"""A unit, after the rank, the order among equals and the ticket that it was queued with."""

@@ -43,7 +43,7 @@ from phalanx.framework.plugin import (
 )
 from phalanx.framework.points import Point
 from phalanx.framework.ports import ApiClient, ApiError, ClientConfig, EventRecorder, EventType, Manifest
-from phalanx.framework.rationing import Holding, RationingPlugin
+from phalanx.framework.rationing import CappingPlugin, Holding, RationingPlugin
 from phalanx.framework.room import Room, SizingPlugin
 from phalanx.framework.scoring import scale_to_max
 from phalanx.framework.shapes import Shape, ShapingPlugin, shapes_of
@@ -64,6 +64,7 @@ __all__ = [
     "ApiError",
     "Args",
     "BindPlugin",
+    "CappingPlugin",
     "Change",
     "ClientConfig",
     "Code",

@@ -1,11 +1,11 @@
-"""How a filter that keeps part of the free room from pods spares the queue useless tries."""
+"""How a plugin that keeps free room from pods spares the queue useless tries."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from phalanx.cluster.arrays import Ints
-from phalanx.framework.plugin import FilterPlugin
+from phalanx.framework.plugin import FilterPlugin, PreFilterPlugin
 from phalanx.model import Amounts, GroupRef, Pod
 
 
@@ -31,3 +31,12 @@ class RationingPlugin(FilterPlugin):
     def holding(self) -> Holding | None:
         """Whom the room is kept for, to explain that to users."""
         return None
+
+
+class CappingPlugin(PreFilterPlugin):
+    @abstractmethod
+    def is_capped(self, pod: Pod) -> bool:
+        """Whether it would block the pod, or a quorum of pods like it, until one of `wakes_on` happens.
+
+        For a pod with no group, the answer depends only on its namespace and its spec.
+        """

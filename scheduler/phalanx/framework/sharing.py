@@ -49,6 +49,8 @@ class Shares:
         """Add a namespace that has joined whenever its share may have changed. The queue empties it."""
         self.reclaimable: Callable[[str, Amounts], Amounts] = lambda namespace, asked: {}
         """What a namespace could take back from others, if it is guaranteed as much more as it asks for."""
+        self.waiting_in: Callable[[str], list[Collection[Pod]]] = lambda namespace: []
+        """Set by the queue: the lone pods and gangs of a namespace that wait for their turn or for room."""
 
     def covers(self, pods: Collection[Pod]) -> bool:
         share = self.by_namespace.get(next(iter(pods)).namespace)
