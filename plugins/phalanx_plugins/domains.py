@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from phalanx.framework import Ints, Mask, Snapshot
+from phalanx.framework import Ints, Mask, Nodes, Snapshot
 
 _MAX_KEPT = 512
 
@@ -23,18 +23,22 @@ class Domains:
     """The domains of one label, and the nodes of the cluster that count in them."""
 
     def __init__(self, of_node: Ints, eligible: Mask) -> None:
-        self.of_node = of_node
+        self._of_node = of_node
         self._counted = eligible & (of_node != 0)
         self._size = int(of_node.max(initial=0)) + 1
+
+    def of(self, nodes: Nodes) -> Ints:
+        """Each node's domain number."""
+        return self._of_node[nodes.rows]
 
     def totals(self, counts: NDArray[Any]) -> NDArray[Any]:
         """By domain number: the sum of the nodes' counts."""
         rows = self._occupied(counts)
-        return np.bincount(self.of_node[rows], counts[rows], self._size)
+        return np.bincount(self._of_node[rows], counts[rows], self._size)
 
     def holding(self, counts: NDArray[Any]) -> Mask:
         """By domain number: whether that sum is above zero."""
-        return self.among(self.of_node[self._occupied(counts)])
+        return self.among(self._of_node[self._occupied(counts)])
 
     def among(self, numbers: Ints) -> Mask:
         """By domain number: whether it is one of these."""
@@ -45,7 +49,7 @@ class Domains:
     @cached_property
     def in_play(self) -> Mask:
         """By domain number: whether it has a node that counts."""
-        return self.among(self.of_node[self._counted])
+        return self.among(self._of_node[self._counted])
 
     def _occupied(self, counts: NDArray[Any]) -> NDArray[np.intp]:
         """A selector's pods are usually on few of the nodes, so it pays to read only those."""

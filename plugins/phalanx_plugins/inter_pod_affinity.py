@@ -113,7 +113,7 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
         for pods, term, weight in self._attractions(pod):
             domains = self._domains.of(term.topology_key)
             pulls[domains] = pulls.get(domains, 0) + weight * domains.totals(self._snapshot.count(pods))
-        scores = [pull.astype(np.int64)[domains.of_node[nodes.rows]] for domains, pull in pulls.items()]
+        scores = [pull.astype(np.int64).take(domains.of(nodes)) for domains, pull in pulls.items()]
         return reduce(add, scores) if scores else np.zeros(len(nodes), np.int64)
 
     def normalize(self, state: CycleState, pod: Pod, scores: Ints) -> Ints:
@@ -150,7 +150,7 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
     def _near(self, pods: PodQuery | HeldTerm, term: AffinityTerm, nodes: Nodes) -> Mask:
         """The nodes that share a domain with one of these pods."""
         domains = self._domains.of(term.topology_key)
-        return domains.holding(self._snapshot.count(pods))[domains.of_node[nodes.rows]]
+        return domains.holding(self._snapshot.count(pods)).take(domains.of(nodes))
 
     def _resolve(self, term: AffinityTerm, own_namespace: str) -> PodQuery:
         scope = term.namespace_selector

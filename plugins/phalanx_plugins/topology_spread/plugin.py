@@ -81,10 +81,10 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             in_play = totals[domains.in_play]
             fewest = int(in_play.min()) if len(in_play) >= max(rule.constraint.min_domains, 1) else 0
             most = fewest + rule.constraint.max_skew - rule.selector.matches(pod.labels)
-            own = domains.of_node[nodes.rows]
+            own = domains.of(nodes)
             # The first rule that a node breaks gives its reason.
             unlabelled |= (own == 0) & ~skewed
-            skewed |= (totals > most)[own] & ~unlabelled
+            skewed |= (totals > most).take(own) & ~unlabelled
         return {_UNLABELLED: unlabelled, _SKEWED: skewed}
 
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
@@ -125,10 +125,10 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             by_node[nodes.domains(HOSTNAME_LABEL) == 0] = 0
             return by_node
         domains = self._domains(pod, rule, strict)
-        own = domains.of_node[nodes.rows]
+        own = domains.of(nodes)
         by_domain = domains.totals(counts) * math.log(np.count_nonzero(domains.among(own)) + 2) + allowance
         by_domain[0] = 0
-        return np.asarray(by_domain[own])
+        return np.asarray(by_domain.take(own))
 
     def _domains(self, pod: Pod, rule: Rule, strict: list[Rule]) -> Domains:
         """Only nodes count that have the labels of the `strict` rules, and meet the rule's policies."""
