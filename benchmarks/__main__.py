@@ -15,6 +15,7 @@ import phalanx
 import phalanx_plugins
 from benchmarks import end_to_end
 from benchmarks.engine import ENGINE_ROWS
+from benchmarks.gang_stream import GANG_STREAM_ROWS
 from benchmarks.observer import StalledError
 from benchmarks.operations import OPERATION_ROWS
 from benchmarks.quotas import QUOTA_ROWS, QUOTA_WORKLOADS
@@ -25,7 +26,7 @@ from benchmarks.what_if import WHAT_IF_ROWS
 from benchmarks.workloads import WORKLOADS
 
 _WORKLOADS = WORKLOADS | QUOTA_WORKLOADS
-_ROWS = ENGINE_ROWS | QUOTA_ROWS | TOPOLOGY_ROWS | OPERATION_ROWS | WHAT_IF_ROWS
+_ROWS = ENGINE_ROWS | QUOTA_ROWS | TOPOLOGY_ROWS | GANG_STREAM_ROWS | OPERATION_ROWS | WHAT_IF_ROWS
 
 
 def main() -> None:

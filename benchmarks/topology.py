@@ -7,7 +7,10 @@ from benchmarks.objects import make_cluster_node, make_job_pod, node_name
 from benchmarks.report import Figures, Row
 from benchmarks.rig import Rig, decoded
 from benchmarks.workloads import NODES, gpu_gangs, lone_gpu_hogs, scaled
+from phalanx.engine.units import Place
+from phalanx.model import HOSTNAME_LABEL
 from phalanx.model.pod_group import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
+from phalanx.testing import spread
 from phalanx.testing.builders import Manifest
 
 _RACK, _BLOCK = "example.com/rack", "example.com/block"
@@ -58,7 +61,20 @@ def _figures(scale: float) -> Figures:
     figures["preempt_for_a_block_ms"] = 1000 * rig.take(decoded(gang(_IN_A_BLOCK, 1, priority=100)))
     if len({int(name.rpartition("-")[2]) // block for name in rig.shared.nominator.by_node}) != 1:
         raise RuntimeError("the gang was not given room in one block")
-    return figures
+    return figures | _hopeless(nodes)
+
+
+def _hopeless(nodes: int) -> Figures:
+    """Four members that must both share a node and spread. No estimate sees that, so each node is tried."""
+    apart = spread(HOSTNAME_LABEL, {"job-name": "gang-00000"})
+    group, *pods = gpu_gangs(4, 4, "phalanx", priority=100, topologySpreadConstraints=[apart])
+    group["metadata"]["annotations"] = {TOPOLOGY_REQUIRED: HOSTNAME_LABEL}
+    rig = Rig(nodes, (make_job_pod("low", index, gpus=1, node=node_name(index)) for index in range(nodes)))
+    turns = [rig.take(decoded([group, *pods]))]
+    while not rig.engine.intake.pending()[Place.PARKED]:
+        rig.now = rig.engine.next_due
+        turns.append(rig.take([]))
+    return {"hopeless_on_every_node_ms": 1000 * sum(turns), "its_longest_turn_ms": 1000 * max(turns)}
 
 
 TOPOLOGY_ROWS = {"engine-topology": Row("one gang of 1,000 with a two-level topology", _figures)}

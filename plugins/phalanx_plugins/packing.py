@@ -154,7 +154,7 @@ class AcceleratorPacking(PreScorePlugin, ScorePlugin):
             # Small pods add up, and harm a whole node only by what they strand.
             starved, broken_up = unserved / np.maximum(left, zero + 1), broken_up * stranded
         harm = _STARVING * starved + stranded + broken_up + _saturating(left)
-        scores = (_MOST_HARM - harm) * ((MAX_SCORE - 1) / (_MOST_HARM - _LEAST_HARM))
+        scores: _Floats = (_MOST_HARM - harm) * ((MAX_SCORE - 1) / (_MOST_HARM - _LEAST_HARM))
         if self._fleet.has_plain_nodes:
             scores[installed == 0] = MAX_SCORE
         return scores.astype(np.int64)

@@ -44,13 +44,8 @@ def unfinished_start(gang: Gang) -> StartRecord | None:
 
 class Repair:
     def __init__(self, shared: Shared, host: Host, inbox: Inbox, queue: Queue, evictions: Evictions) -> None:
-        self._shared, self._host, self._inbox, self._queue, self._evictions = (
-            shared,
-            host,
-            inbox,
-            queue,
-            evictions,
-        )
+        self._shared, self._host, self._inbox = shared, host, inbox
+        self._queue, self._evictions = queue, evictions
 
     def review(self, unit: Unit, gang: Gang, timeout: float, why: str) -> float:
         """For a gang that just failed to get its other members bound. Returns when to look again, or 0."""
