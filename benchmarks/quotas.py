@@ -1,9 +1,7 @@
 """What 500 quotas cost. The same pods, in the same namespaces, are placed with and without them."""
 
-from collections.abc import Callable
-from functools import partial
-
 from benchmarks import workloads
+from benchmarks.engine import ENGINE_WORKLOADS
 from benchmarks.objects import make_job_pod, node_name
 from benchmarks.report import Figures, Row
 from benchmarks.rig import Rig, decoded
@@ -13,7 +11,6 @@ from phalanx.testing.builders import GPU, Manifest, make_namespace, make_quota
 
 _NAME = "phalanx"
 _TEAMS = 500
-_Build = Callable[[int, str], list[Manifest]]
 
 
 def _quotas(teams: int) -> list[Manifest]:
@@ -38,15 +35,8 @@ def _dealt(manifests: list[Manifest], teams: int) -> list[Manifest]:
 
 def _placements(scale: float) -> Figures:
     nodes, teams = scaled(NODES, scale), scaled(_TEAMS, scale)
-    cases: dict[str, tuple[_Build, int]] = {
-        "equal": (workloads.equal_pods, 20_000),
-        "different": (workloads.different_pods, 5000),
-        "spread": (workloads.spread_pods, 5000),
-        "affinity": (workloads.affinity_pods, 5000),
-        "gangs_of_8": (partial(workloads.gpu_gangs, 8), 5000),
-    }
     figures = {}
-    for name, (build, pods) in cases.items():
+    for name, (build, pods) in ENGINE_WORKLOADS.items():
         without, with_them = (
             Rig(nodes, quotas).place(_dealt(build(scaled(pods, scale), _NAME), teams))
             for quotas in ([], _quotas(teams))
