@@ -1,20 +1,17 @@
-"""The what-if commands as a user runs them: a new process that reads a file and prints JSON."""
+"""The what-if commands on the sizes that have targets."""
 
 import json
 import random
-import resource
-import subprocess
-import sys
-import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from benchmarks import workloads
 from benchmarks.objects import make_cluster_node, make_job_pod, node_name
 from benchmarks.report import Figures, Row
+from benchmarks.what_if_commands import time_commands
+from benchmarks.what_if_runs import ask, expect, timed, write_list
 from benchmarks.workloads import NODES, scaled
 from phalanx.testing.builders import Manifest, make_pod
 
@@ -44,70 +41,47 @@ def scattered_pods(count: int, nodes: int) -> Iterator[Manifest]:
         yield make_job_pod(f"job-{job}", index % 25, cpu=cpu, memory=memory, node=node, phase="Running")
 
 
-def write_cluster(path: Path, nodes: int, others: Iterable[Manifest] = ()) -> Path:
-    """As `kubectl get -o json` does."""
-    items = list(chain(map(make_cluster_node, range(nodes)), others))
-    for serial, manifest in enumerate(items, 1):
-        uid = f"{serial:08x}-0000-4000-8000-{serial:012x}"
-        manifest["metadata"] |= {"uid": uid, "resourceVersion": str(serial)}
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    return path
-
-
-def _timed(name: str, *arguments: object) -> tuple[Figures, str]:
-    def cpu_seconds() -> float:
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return used.ru_utime + used.ru_stime
-
-    command = [sys.executable, "-m", "phalanx", *map(str, arguments)]
-    start, cpu = time.perf_counter(), cpu_seconds()
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return {
-        f"{name}_seconds": time.perf_counter() - start,
-        f"{name}_cpu_seconds": cpu_seconds() - cpu,
-    }, output
-
-
-def _ask(name: str, command: str, cluster: Path, *arguments: object) -> tuple[Figures, Any]:
-    figures, output = _timed(name, command, "--from", cluster, "-o", "json", *arguments)
-    return figures, json.loads(output)
-
-
-def _expect(what: str, found: int, wanted: int) -> None:
-    if found != wanted:
-        raise RuntimeError(f"expected {wanted} {what}, and found {found}")
+def _write_cluster(path: Path, nodes: int, others: Iterable[Manifest] = ()) -> Path:
+    return write_list(path, chain(map(make_cluster_node, range(nodes)), others))
 
 
 def _what_if(scale: float) -> Figures:
     nodes, pods = scaled(NODES, scale), scaled(_PODS, scale)
-    figures = _timed("help", "--help")[0]
+    figures = timed("help", "--help")[0]
     with TemporaryDirectory() as folder:
         cluster, template = Path(folder, "cluster.json"), Path(folder, "pod.json")
         template.write_text(json.dumps(make_pod("copy", cpu=f"{32_000 // _COPIES_A_NODE}m", memory="1Gi")))
 
-        times, answer = _ask("fits_on_10_nodes", "fits", write_cluster(cluster, 10), "--pod", template)
-        _expect("nodes", len(answer["nodes"]), 10)
+        times, answer = ask(
+            "fits_on_10_nodes", "fits", "--from", _write_cluster(cluster, 10), "--pod", template
+        )
+        expect("nodes", len(answer["nodes"]), 10)
         figures |= times
 
-        times, answer = _ask("capacity", "capacity", write_cluster(cluster, nodes), "--pod", template)
-        _expect("replicas", answer["replicas"], nodes * _COPIES_A_NODE)
+        times, answer = ask(
+            "capacity", "capacity", "--from", _write_cluster(cluster, nodes), "--pod", template
+        )
+        expect("replicas", answer["replicas"], nodes * _COPIES_A_NODE)
         figures |= times
 
         for suffix, part in (("", 1), ("_a_tenth", 10)):
             count = pods // part
-            times, answer = _ask(
-                f"simulate{suffix}", "simulate", write_cluster(cluster, nodes, mixed_pods(count))
+            times, answer = ask(
+                f"simulate{suffix}", "simulate", "--from", _write_cluster(cluster, nodes, mixed_pods(count))
             )
-            _expect("placements", len(answer["placements"]), count)
+            expect("placements", len(answer["placements"]), count)
             figures |= times
 
             some_nodes = scaled(nodes, 1 / part)
-            write_cluster(cluster, some_nodes, scattered_pods(count, some_nodes))
-            times, answer = _ask(f"compress{suffix}", "compress", cluster)
+            _write_cluster(cluster, some_nodes, scattered_pods(count, some_nodes))
+            times, answer = ask(f"compress{suffix}", "compress", "--from", cluster)
             figures |= times | {f"compress{suffix}_{key}": len(answer[key]) for key in ("nodes", "moves")}
     return figures
 
 
 WHAT_IF_ROWS = {
     "what-if": Row("Whole commands on 5,000 nodes: 100,000 replicas, or 50,000 pods", _what_if),
+    "commands": Row(
+        "Every command on a lifelike cluster, small (100 nodes) and large (5,000)", time_commands
+    ),
 }
