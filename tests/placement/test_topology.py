@@ -318,3 +318,13 @@ def test_a_profile_without_the_plugin_does_not_drop_a_required_rule():
     h = Harness([*racks(a=[4]), *gang(2, "rack"), *gang(2, preferred="rack", name="h")], plugins)
     assert h.run().keys() == {"h-0", "h-1"}
     assert "GangTopology turned off" in h.why("g-0").message
+
+
+def test_a_gang_that_a_hold_keeps_out_of_a_rack_starts_when_more_is_spare_there():
+    work = [timed("awaited", "a0", gpus=4, ends=1000), timed("beside", "a0", gpus=2, ends=9000)]
+    h = Harness([*racks(a=[8], b=[1]), *work, *gang(1, name="big", gpus=6)])
+    h.advance(31)
+    h.add(*gang(2, "rack"))
+    assert (held(h), by_rack(h.run())) == (("big", ["a0"]), {})
+    h.delete("Pod", "beside")
+    assert by_rack(h.advance(10)) == {"a": 2}

@@ -21,7 +21,7 @@ class Findings:
         self.misses: dict[Shape, Miss] = {}
         """The first of each shape."""
         self.shortfall = ""
-        """Why the layout offered no nodes, if there is no miss to show."""
+        """Why the estimates left no nodes to try, if there is no miss to show."""
         self.wakes: set[Wake] = set()
         """What could help."""
         self.effort = 0

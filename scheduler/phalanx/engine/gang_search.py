@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from phalanx.cluster.gangs import Gang
 from phalanx.engine.findings import Findings
 from phalanx.engine.members import Members
@@ -18,15 +20,19 @@ from phalanx.framework.sweep import Sweep
 from phalanx.model import Pod
 
 _EFFORT_OF_ESTIMATING = 20
+# Seating fewer members costs little, and tells best what the next one lacks.
+_WORTH_AN_ESTIMATE = 128
 
 
 def search(
     trial: Trial, members: Members, layout: Layout | None, sweep: Sweep, findings: Findings
 ) -> Steps[bool]:
     """Whether it succeeded. If so the members are in the trial, and if not the trial is empty."""
-    if layout is None:
-        return Seating(trial, members, findings).run(None)
-    return _set_by_set(trial, members, layout, sweep, findings)
+    if layout is not None:
+        return (yield from _set_by_set(trial, members, layout, sweep, findings))
+    if members.needed >= _WORTH_AN_ESTIMATE and _is_too_large(trial, members, findings):
+        return False
+    return (yield from Seating(trial, members, findings).run(None))
 
 
 def rehearse(
@@ -47,6 +53,24 @@ def rehearse(
         return {}
 
 
+def _is_too_large(trial: Trial, members: Members, findings: Findings) -> bool:
+    """Whether amounts alone rule the gang out, although each member has some node."""
+    room = Room(trial.shared, members.pods, members.shape_of)
+    most = int(room.holds(np.ones(len(room.nodes), np.int64))[1])
+    if most >= members.needed or room.homeless:
+        return False
+    pod, state = room.main.pods[0], CycleState()
+    trial.framework_of(pod).pre_filter(state, pod)
+    diagnosis = trial.framework_of(pod).diagnose(state, pod)
+    reasons = sorted(f"{count} {reason}" for reason, count in (+diagnosis.reasons).items())
+    findings.shortfall = f"the cluster has room for at most {most}"
+    findings.shortfall += f" ({', '.join(reasons)})" if reasons else ""
+    findings.wakes.update(room.cures())
+    # Every member is told of each refusal, so its retries are rationed as if it had been seated.
+    findings.effort += most
+    return True
+
+
 def _set_by_set(
     trial: Trial, members: Members, layout: Layout, sweep: Sweep, findings: Findings
 ) -> Steps[bool]:
@@ -60,7 +84,7 @@ def _set_by_set(
         if (yield from seating.run(within)):
             return True
         sweep.note_failure(within)
-    findings.wakes.update(room.wakes, room.shortages())
+    findings.wakes.update(room.cures())
     if not findings.misses and room.homeless and sum(len(lot.pods) for lot in room.lots) < members.needed:
         state = CycleState()
         trial.framework_of(room.homeless).pre_filter(state, room.homeless)

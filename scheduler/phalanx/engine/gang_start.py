@@ -101,11 +101,9 @@ class GangStart:
             wait.changes |= framework.wakes_of([refusal.plugin])
         status = refusal or _explain(quorum, members, progress.findings, wait)
         is_curable = status.code is Code.UNSCHEDULABLE if refusal else status.is_about_room
-        remedy = (
-            (yield from self._post_filter(quorum, members, progress.for_victims))
-            if is_curable
-            else Remedy({})
-        )
+        remedy = Remedy({})
+        if is_curable:
+            remedy = yield from self._post_filter(quorum, members, progress.for_victims)
         if progress.for_victims.is_turn_over and not remedy.nominate:
             progress.wakes |= remedy.wakes
             self._pause(unit, progress)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from phalanx.cluster.arrays import Ints, Mask
 from phalanx.cluster.changes import NODE_CHANGES, Change, Freed, Wake
 from phalanx.cluster.nodes import Nodes
+from phalanx.framework.filter_step import FilterStep
 from phalanx.framework.plugin import FilterPlugin
 from phalanx.framework.points import Point
 from phalanx.framework.shapes import Shape
@@ -65,7 +66,8 @@ class Room:
         self.nodes = everywhere if requested is None else everywhere.under(requested)
         self.pods = pods
         self.wakes: set[Wake] = {*NODE_CHANGES - {Change.NODE_OTHER}, Change.POD_RESIZED}
-        """What could raise the bound, beside the end of its `shortages`."""
+        """Those of its `cures` that cost nothing to find. A layout adds its own."""
+        self._refusing: list[tuple[FilterStep, CycleState, Pod]] = []
         self.homeless: Pod | None = None
         """A member for which there is no node at all."""
         self.searched: Mask | None = None
@@ -91,8 +93,12 @@ class Room:
                 bound = np.minimum(bound, np.searchsorted(asked.cumsum(), free * _SLACK, side="right"))
         return np.asarray(bound, np.int64)
 
-    def shortages(self) -> Iterator[Freed]:
-        """The resources that keep some node from taking more members."""
+    def cures(self) -> Iterator[Wake]:
+        """All that could raise the bound."""
+        yield from self.wakes
+        for step, state, pod in self._refusing:
+            reasons = step.reasons(state, pod, self.nodes)
+            yield from step.wakes(pod, [reason for reason, mask in reasons.items() if mask.any()])
         for lot in self.lots:
             for name, amount in lot.amounts.items():
                 count = np.maximum(self.nodes.free(name) // amount, 0)
@@ -142,7 +148,8 @@ class Room:
             # A filter may read labels or annotations, in which members of one shape can differ.
             if not isinstance(refused, bool) and len(set(map(plugin.filter_key, members))) == 1:
                 limit[refused] = 0
-                self.wakes.update(plugin.wakes_on if refused.any() else ())
+                if refused.any():
+                    self._refusing.append((step, state, pod))
         return limit
 
 

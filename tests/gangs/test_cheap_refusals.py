@@ -1,8 +1,10 @@
-"""Like gangs that fit nowhere share the work of finding out why, and are still told the truth."""
+"""Gangs that fit nowhere are refused with little work, and are still told the truth."""
+
+import pytest
 
 from phalanx.framework import Depends, PerNodeFilter, Signal, Status
-from phalanx.testing import Harness
-from tests.gangs.support import gang, slots
+from phalanx.testing import Harness, make_node
+from tests.gangs.support import gang, running, slots
 
 
 class Closed(PerNodeFilter):
@@ -50,3 +52,27 @@ def test_a_change_to_the_cluster_or_another_request_gets_an_answer_of_its_own():
     harness.add(slots(1, 1)[1], *gang("c", 2, gpus=0, cpu=1000))
     harness.run()
     assert "0/2 nodes are available: 2 Insufficient cpu" in harness.why("c-0").message
+
+
+@pytest.mark.parametrize(
+    "cure",
+    [
+        lambda h: h.delete("Pod", "other"),
+        lambda h: h.patch("Node", "n2", {"spec": {"unschedulable": None}}),
+        lambda h: h.add(make_node("new", gpus=8)),
+    ],
+    ids=["a pod ends", "a node is uncordoned", "a node is added"],
+)
+def test_a_large_gang_is_told_how_many_would_fit_and_starts_when_all_do(cure):
+    harness = Harness([*slots(64, 64, 8), running("other", "n0", gpus=8), *gang("g", 128)])
+    harness.patch("Node", "n2", {"spec": {"unschedulable": True}})
+    assert harness.run().keys() == {"other"}
+    assert "room for at most 120 (1 node(s) were unschedulable)." in harness.why("g-0").message
+    cure(harness)
+    assert sum(name.startswith("g-") for name in harness.run()) == 128
+
+
+def test_a_large_gang_that_lacks_room_still_preempts():
+    harness = Harness([*slots(64, 64), running("other", "n0"), *gang("g", 128, priority=1)])
+    harness.run()
+    assert harness.evicted() == ["other"]
