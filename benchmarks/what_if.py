@@ -6,18 +6,22 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from benchmarks import workloads
-from benchmarks.objects import make_cluster_node, make_job_pod, node_name
+from benchmarks.objects import ZONE_LABEL, ZONES, make_cluster_node, make_job_pod, node_name
 from benchmarks.report import Figures, Row
 from benchmarks.what_if_commands import time_commands
 from benchmarks.what_if_runs import ask, expect, timed, write_list
 from benchmarks.workloads import NODES, scaled
+from phalanx.testing import spread
 from phalanx.testing.builders import Manifest, make_pod
 
 _NAME = "phalanx"
 _PODS = 50_000
 _COPIES_A_NODE = 20
+_COPY: dict[str, Any] = {"cpu": f"{32_000 // _COPIES_A_NODE}m", "memory": "1Gi"}
+_APP = {"app": "copy"}
 
 
 def mixed_pods(count: int) -> list[Manifest]:
@@ -50,7 +54,7 @@ def _what_if(scale: float) -> Figures:
     figures = timed("help", "--help")[0]
     with TemporaryDirectory() as folder:
         cluster, template = Path(folder, "cluster.json"), Path(folder, "pod.json")
-        template.write_text(json.dumps(make_pod("copy", cpu=f"{32_000 // _COPIES_A_NODE}m", memory="1Gi")))
+        template.write_text(json.dumps(make_pod("copy", **_COPY)))
 
         times, answer = ask(
             "fits_on_10_nodes", "fits", "--from", _write_cluster(cluster, 10), "--pod", template
@@ -62,6 +66,13 @@ def _what_if(scale: float) -> Figures:
             "capacity", "capacity", "--from", _write_cluster(cluster, nodes), "--pod", template
         )
         expect("replicas", answer["replicas"], nodes * _COPIES_A_NODE)
+        figures |= times
+
+        pod = make_pod("copy", labels=_APP, **_COPY, topologySpreadConstraints=[spread(ZONE_LABEL, _APP)])
+        template.write_text(json.dumps(pod))
+        even = _write_cluster(cluster, nodes - nodes % len(ZONES))
+        times, answer = ask("capacity_with_a_spread", "capacity", "--from", even, "--pod", template)
+        expect("replicas", answer["replicas"], (nodes - nodes % len(ZONES)) * _COPIES_A_NODE)
         figures |= times
 
         for suffix, part in (("", 1), ("_a_tenth", 10)):

@@ -49,7 +49,7 @@ class _Runs:
         self._ask("compress", "compress", *source)
         self._ask("scale_up", "scale-up", *source, "--like", node_name(0))
         found = self._ask("simulate", "simulate", *source)
-        self._ask("simulate_with_a_report", "simulate", *source, "--report", folder / "report.html")
+        self._ask("replay_with_a_report", "simulate", *source, "--replay", "--report", folder / "report.html")
         self._ask("explain", "explain", max(found["unplaced"] or found["placements"]), *source)
         figures, state = first_data("dashboard", *source)
         expect("nodes on the dashboard", len(state["overview"]["nodes"]), nodes)

@@ -209,3 +209,8 @@ def test_a_pod_whose_claim_is_missing_is_not_queued_until_that_is_created(field,
     found = explain([make_node("n"), make_pod("p", resourceClaims=[{"name": "gpu", field: "one"}])], "p")
     assert (found.state, found.reason) == ("waits", "NotQueued")
     assert [each.text for each in found.smallest_change] == [f"create {kind} default/one"]
+
+
+def test_a_pod_group_that_is_named_as_a_pod_gets_a_hint():
+    with pytest.raises(InputError, match="there is no Pod default/g; for the PodGroup, write pg/g"):
+        explain(make_gang("g", 2), "g")

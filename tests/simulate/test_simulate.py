@@ -125,3 +125,17 @@ def test_a_pod_that_waits_to_the_end_of_a_replay_is_told_what_stops_it_then():
     ]
     late = replay(Simulator([make_node("n", cpu=4, memory="4Gi")]), jobs).jobs[-1]
     assert late.unplaced["default/late"].startswith("0/1 nodes are available: 1 Insufficient memory.")
+
+
+def test_a_preemptor_that_loses_its_room_to_a_higher_priority_gets_to_preempt_again():
+    full = [*make_nodes(2, cpu=4), running("a", "node-0", cpu=4), running("b", "node-1", cpu=4)]
+    polite = make_pod("polite", cpu=4, priority=10, preemptionPolicy="Never")
+    found = simulate([*full, polite, make_pod("pushy", cpu=4, priority=5)])
+    assert (found.unplaced, found.evicted) == ({}, ["default/a", "default/b"])
+
+
+def test_a_pod_that_ran_before_a_replay_comes_back_after_it_is_evicted():
+    urgent = make_pod("urgent", cpu=4, priority=5, annotations={RUNTIME: "1m"})
+    found = simulate([make_node("n", cpu=4), running("old", "n", cpu=4), urgent], timed=True)
+    old = next(job for job in found.timeline.jobs if job.name == "default/old")
+    assert (old.evictions, old.started, old.placements) == (1, 60, {"default/old": "n"})

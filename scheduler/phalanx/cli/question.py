@@ -97,7 +97,7 @@ class Question:
     def templates(self, files: list[str] | None, references: list[str] | None = None) -> "list[Template]":
         from phalanx.manifests import InputError, read_templates, template_from
         from phalanx.manifests.kinds import REPLICA_SETS
-        from phalanx.manifests.templates import parse_reference
+        from phalanx.manifests.references import parse_reference
 
         if not (files or references):
             raise InputError("", "name a pod with --pod FILE or --like KIND/NAME")

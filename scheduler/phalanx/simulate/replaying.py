@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import count
 
-from phalanx.model import Pod
+from phalanx.model import PODS, Pod, object_key
 from phalanx.simulate.helpers import is_pending
 from phalanx.simulate.runs import Run
 from phalanx.simulate.simulator import Progress, Simulator, no_progress
@@ -107,7 +107,7 @@ class _Replay:
         created = {"creationTimestamp": simulator.api.time(run.job.arrival - self._time)}
         admitted = map(simulator.admitted, run.job.manifests)
         run.manifests = [each | {"metadata": created | each["metadata"]} for each in admitted]
-        if not (pods := simulator.add(*run.manifests)):
+        if not (pods := [*run.job.running, *simulator.add(*run.manifests)]):
             raise ValueError(f"job {run.job.name} has no pod")
         run.pods = {pod.key: pod for pod in pods}
         self._run_of |= dict.fromkeys(run.pods, run)
@@ -151,6 +151,7 @@ class _Replay:
 
     def _restore(self, victims: Sequence[Pod]) -> bool:
         """Plays the controllers of the evicted pods, and says whether there was one."""
+        simulator = self._simulator
         lost: dict[Run, set[str]] = {}
         for pod in victims:
             if run := self._run_of.get(pod.key):
@@ -161,12 +162,13 @@ class _Replay:
                 keys.update(run.placements)
                 self._running -= bool(run.ticket)
                 run.ticket = 0
-            for manifest in run.manifests:
-                kind, *name = address_of(manifest)
-                if kind == POD and (key := "/".join(name)) in keys:
-                    del run.placements[key]
-                    self._simulator.remove_pod(run.pods[key])
-                    again = self._simulator.successor_of(manifest)
-                    del again["metadata"]["creationTimestamp"]
-                    (run.pods[key],) = self._simulator.add(again)
+            submitted = {object_key(*address_of(m)[1:]): m for m in run.manifests if kind_name(m) == POD}
+            for key in [key for key in run.pods if key in keys]:
+                del run.placements[key]
+                simulator.remove_pod(run.pods[key])
+                manifest = submitted.get(key) or simulator.source.manifest(PODS, key)
+                assert manifest is not None
+                again = simulator.successor_of(manifest)
+                again["metadata"].pop("creationTimestamp", None)
+                (run.pods[key],) = simulator.add(again)
         return bool(lost)

@@ -23,6 +23,7 @@ Progress = Callable[[int], object]
 
 # Real seconds that a plugin's own I/O is waited for, after which only the virtual clock can end its wait.
 _PATIENCE = 1.0
+_PAUSE_OF_A_PREEMPTOR = 10.0
 
 
 def as_objects(cluster: Cluster) -> Objects:
@@ -100,13 +101,14 @@ class Simulator(ClusterCopy):
         return {name: holding for name, holding in found if holding}
 
     def run(self) -> None:
-        """Places what can be placed. The clock moves only to let back-offs and time-outs pass."""
+        """Places what can be placed. The clock moves only to let back-offs, time-outs and pauses pass."""
+        evictions = len(self.evicted)
         self.run_now()
-        while (until := self._end_of_waits()) > self.now:
-            before = self.binds
+        while (until := self._end_of_waits(has_evicted=len(self.evicted) > evictions)) > self.now:
+            binds, evictions = self.binds, len(self.evicted)
             self.pass_time(until)
             self.run_now()
-            if self.binds == before:
+            if self.binds == binds:
                 break
         if self.options.save_to:
             self.save(self.options.save_to)
@@ -156,7 +158,10 @@ class Simulator(ClusterCopy):
             self._jobs.run(asyncio.wait(fresh, timeout=_PATIENCE))
         return bool(fresh)
 
-    def _end_of_waits(self) -> float:
+    def _end_of_waits(self, has_evicted: bool) -> float:
         engine = self.engine
         ends = [unit.backoff_ends for unit in engine.intake.unit_of.values() if unit.place is Place.BACKOFF]
+        if has_evicted and self.options.preemption == "on":
+            # A preemptor whose room went to another pod pauses before it evicts again.
+            ends.append(self.now + _PAUSE_OF_A_PREEMPTOR)
         return max([self.now, *ends, *engine.binder.clearance.deadlines.values()])

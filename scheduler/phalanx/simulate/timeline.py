@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from phalanx.framework import Snapshot
 from phalanx.framework.ports import Manifest
+from phalanx.model import Pod
 from phalanx.simulate.answers.common import Result
 from phalanx.simulate.answers.usage import measured_resources, share
 
@@ -18,6 +19,8 @@ class Job(NamedTuple):
     """From when its quorum is bound. It may be infinite."""
     manifests: Sequence[Manifest]
     """A pod, or a PodGroup and its pods. Pods that name a node have run since their `startTime`."""
+    running: Sequence[Pod] = ()
+    """More of its pods, which run in the cluster that the simulator was given."""
 
 
 class JobRun(Result, frozen=True):

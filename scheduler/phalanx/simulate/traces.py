@@ -9,7 +9,6 @@ from phalanx.model.durations import Duration
 from phalanx.model.runtime import RUNTIME_ANNOTATION
 from phalanx.simulate.helpers import belongs_to_node, is_pending
 from phalanx.simulate.simulator import Simulator
-from phalanx.simulate.store import POD, pod_address
 from phalanx.simulate.stored import kind_name
 from phalanx.simulate.timeline import Job
 
@@ -41,16 +40,15 @@ def _job(simulator: Simulator, pods: Sequence[Pod]) -> Job:
     if arrival is None:
         arrival = max(min(pod.created for pod in pods) - simulator.now, 0.0)
     duration = _seconds(name, annotations, DURATION_ANNOTATION, RUNTIME_ANNOTATION)
-    manifests = [
-        api.by_kind[POD][pod_address(pod)].read() if pod.node_name else simulator.take_pod(pod)
-        for pod in pods
-    ]
+    manifests = [simulator.take_pod(pod) for pod in pods if not pod.node_name]
     if group:
         manifests.insert(
             0, api.find((kind_name(GROUP_KINDS[group.api_version]), group.namespace, group.name))
         )
-    is_running = any(pod.node_name for pod in pods)
-    return Job(name, 0.0 if is_running else arrival, math.inf if duration is None else duration, manifests)
+    running = [pod for pod in pods if pod.node_name]
+    return Job(
+        name, 0.0 if running else arrival, math.inf if duration is None else duration, manifests, running
+    )
 
 
 def _seconds(owner: str, annotations: Mapping[str, str], *keys: str) -> float | None:

@@ -129,12 +129,14 @@ def _find(objects: Objects, subject: str, namespace: str) -> tuple[str, list[Pod
     kind = first.lower() if rest and first.lower() in (*_GROUP_WORDS, "po", "pod", "pods") else ""
     given, _, name = (rest if kind else subject).rpartition("/")
     key = object_key(namespace := given or namespace, name)
+    is_a_group = any(key in objects.raw(each) for each in GROUP_KINDS.values())
     if kind not in _GROUP_WORDS:
         if (pod := objects.decoded(PODS).get(key)) is None:
-            raise InputError(subject, f"there is no Pod {key}")
+            hint = f"; for the PodGroup, write pg/{name}" if is_a_group else ""
+            raise InputError(subject, f"there is no Pod {key}{hint}")
         return f"Pod {key}", [pod]
     pods = [pod for pod in objects.decoded(PODS).values() if pod.group and pod.group[:2] == (namespace, name)]
-    if not (pods or any(key in objects.raw(each) for each in GROUP_KINDS.values())):
+    if not (pods or is_a_group):
         raise InputError(subject, f"there is no PodGroup {key}")
     return f"PodGroup {key}", pods
 
