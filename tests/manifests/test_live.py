@@ -75,10 +75,11 @@ def test_kubectl_runs_it_as_a_plugin(api, sandbox):
 
 
 LIKE_WEB = ["--like", "deploy/web", "-n", "team"]
+# The gang can start, and leaves 1 cpu on each of node-0 and node-2.
 QUESTIONS = {
-    "fits": (LIKE_WEB, lambda answer: answer["nodes"] == ["node-0", "node-2"]),  # The gang fills node-1.
-    "capacity": (LIKE_WEB, lambda answer: answer["replicas"] == 1 + 3 + 4),
-    "compress": ([], lambda answer: answer["nodes"] == ["node-2", "node-1"]),
+    "fits": (LIKE_WEB, lambda answer: answer["nodes"] == ["node-0", "node-2"]),
+    "capacity": (LIKE_WEB, lambda answer: answer["replicas"] == 2),
+    "compress": ([], lambda answer: answer["kept"]["node-2"].endswith("gang can start on it now")),
     "scale-up": (["--like", "node-2"], lambda answer: answer["fitExistingNodes"] == 2),
     "simulate": ([], lambda answer: sorted(answer["placements"].values()) == ["node-1", "node-2"]),
     "explain": (["large"], lambda answer: "3 Insufficient cpu" in answer["message"]),
@@ -96,13 +97,13 @@ def test_a_snapshot_gives_the_answer_that_the_live_cluster_does(api, sandbox, tm
 
 
 def test_a_snapshot_keeps_what_volumes_devices_and_quotas_need(api, sandbox, tmp_path):
-    api.create(make_namespace("lab"), make_quota("lab", most={"cpu": 5}))
+    api.create(make_namespace("lab"), make_quota("lab", most={"cpu": "1250m"}))
     api.create(make_storage_class(), *make_bound_claim("data", node="node-2"))
     api.create(make_device_class(), make_resource_slice("node-1", 2), make_resource_claim_template("gpu"))
     pods = [
-        make_pod("quota", cpu=1, namespace="lab"),
-        make_pod("volume", cpu=1, volumes=mounting("data")),
-        make_pod("device", cpu=1, resourceClaims=resource_claims(templates=["gpu"])),
+        make_pod("quota", cpu="250m", namespace="lab"),
+        make_pod("volume", cpu="250m", volumes=mounting("data")),
+        make_pod("device", resourceClaims=resource_claims(templates=["gpu"])),
     ]
     assert phalanx("snapshot", "--kubeconfig", sandbox.kubeconfig, tmp_path / "saved").exit_code == 0
     live, saved = (
