@@ -94,6 +94,11 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
             return np.asarray(np.any([nodes.domains(term.topology_key) == 0 for term in terms], axis=0))
         return ~reduce(and_, near)[nodes.rows]
 
+    def counted(self, state: CycleState, pod: Pod) -> list[PodQuery | HeldTerm]:
+        own = (term for term in pod.spec.affinity_terms if term.pull is not Pull.PREFERRED)
+        repelling = (held for held in self._aimed_at(pod) if held.term.pull is Pull.REQUIRED_APART)
+        return [*(self._query(term, pod.namespace) for term in own), *repelling]
+
     def one_a_node(self, pods: Sequence[Pod], nodes: Nodes) -> Mask:
         alone = nodes.full(False)
         for term in _own(pods[0], Pull.REQUIRED_APART):

@@ -46,8 +46,8 @@ def test_a_pod_deleted_during_its_backoff_is_not_tried(monkeypatch):
 def test_a_pod_whose_search_for_victims_is_costly_is_not_retried_at_every_change(monkeypatch):
     monkeypatch.setattr(retry_budget, "_BURST", 100)
     apart = pod_affinity(apart=[pod_term("zone", {"app": "one"})])
-    cluster = make_nodes_and_pods(150, 1, node={"labels": {"zone": "a"}})
-    harness = Harness([*cluster, *make_pods(2, "one", priority=10, labels={"app": "one"}, affinity=apart)])
+    cluster = make_nodes_and_pods(150, 1, node={"labels": {"zone": "a"}}, pod={"labels": {"app": "one"}})
+    harness = Harness([*cluster, make_pod("one", priority=10, affinity=apart)])
     harness.run()
     harness.add(make_pod("small"))
     assert "small" in harness.run()

@@ -2,8 +2,10 @@
 
 import pytest
 
+from phalanx.engine import retry_budget
+from phalanx.engine.outlook import Outlook
 from phalanx.framework import SKIP, PostFilterPlugin, PreFilterPlugin, Remedy
-from phalanx.testing import Harness, make_gang, make_node, make_pod, make_pods
+from phalanx.testing import Harness, make_gang, make_node, make_pod, make_pods, make_quota
 
 
 class Tries(PreFilterPlugin):
@@ -102,3 +104,54 @@ def test_room_that_is_held_is_not_offered_again_and_again():
     harness.delete("Pod", "old-0")
     harness.run()
     assert set(tries) == {"big-0"}
+
+
+@pytest.mark.parametrize("most", [99, 2], ids=["full nodes", "at the max"])
+def test_under_quotas_one_freed_gpu_costs_one_try_and_a_few_looks(most, monkeypatch):
+    quotas = [make_quota(team, 1, most) for team in "ab"]
+    harness = parked(
+        make_node("n", gpus=4),
+        *quotas,
+        *(pod for team in "ab" for pod in make_pods(50, team, namespace=team, gpus=1)),
+    )
+    looks, look = [], Outlook.of
+    monkeypatch.setattr(Outlook, "of", lambda self, unit: looks.append(unit) or look(self, unit))
+    harness.delete("Pod", "b-0")
+    harness.run()
+    assert harness.plugin("Tries").names == ["b-2"]
+    assert len(looks) < 25
+
+
+def test_a_node_that_brings_no_room_costs_no_try():
+    harness = parked(make_node("n", gpus=1), *make_pods(20, "p", gpus=1))
+    harness.add(make_node("cpu-only"))
+    harness.run()
+    harness.add(make_node("more", gpus=1))
+    assert harness.run() == {"p-0": "n", "p-1": "more"}
+    assert harness.plugin("Tries").names == ["p-1"]
+
+
+class EvictsForTheChosen(EvictsTheLastPod):
+    def needs_refusal(self, pod):
+        return "chosen" in pod.labels
+
+
+def test_a_plugin_that_tells_like_pods_apart_is_asked_about_each():
+    waiting = [make_pod("p", gpus=2), make_pod("q", gpus=2, labels={"chosen": "yes"})]
+    objects = [make_node("n", gpus=2), *make_pods(2, "old", gpus=1, node="n"), *waiting]
+    harness = Harness(objects, [EvictsForTheChosen], defaults=True)
+    harness.run()
+    harness.delete("Pod", "old-0")
+    harness.run()
+    assert (harness.nominated_node("p"), harness.nominated_node("q")) == ("", "n")
+
+
+def test_room_that_is_freed_while_looks_are_rationed_is_offered_a_moment_later(monkeypatch):
+    monkeypatch.setattr(retry_budget, "_A_LOOK", retry_budget._BURST + retry_budget._RATE)
+    harness = parked(
+        make_node("n", gpus=2), *make_pods(2, "old", gpus=1, node="n"), *make_pods(2, "p", gpus=1)
+    )
+    for name in ("old-0", "old-1"):
+        harness.delete("Pod", name)
+        placed = harness.run()
+    assert (placed.keys(), harness.advance(1).keys()) == ({"p-0"}, {"p-0", "p-1"})

@@ -32,6 +32,11 @@ def wait_for_used(api, namespace, used):
     return wait_until(shown, f"{namespace} to show {used}")
 
 
+def priority_class(name, value):
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return {**kind, "metadata": {"name": name}, "value": value}
+
+
 def notes(api, namespace, reason):
     found = api.list("events.k8s.io/v1/Event", namespace=namespace, fields=f"reason={reason}")
     return [event["note"] for event in found]
@@ -54,6 +59,26 @@ def test_a_gang_borrows_is_reclaimed_whole_and_the_status_follows(api):
         return [each["reason"] for pod in held for each in pod["status"].get("conditions", [])]
 
     wait_until(lambda: reasons() == ["OverQuota"], "the fifth pod to be told of its quota")
+
+
+def test_a_guaranteed_pod_is_not_bound_only_for_its_own_teams_priority_to_evict_it(api):
+    add_team(api, make_quota("search", 1))
+    add_team(api, make_quota("ads", 0))
+    api.create(priority_class("urgent", 5), priority_class("top", 9))
+    wait_for_used(api, "ads", {GPU: "0"})
+    pool = {"nodeSelector": {"pool": "new"}, "terminationGracePeriodSeconds": 0}
+    api.create(
+        *team_pods("search", 1, "small", **pool),
+        *team_pods("search", 1, "large", gpus=2, priorityClassName="urgent", **pool),
+        *team_pods("ads", 1, gpus=4, priorityClassName="top", **pool),
+    )
+    wait_until(lambda: notes(api, "ads", "FailedScheduling"), "the last pod to be refused")
+    api.create(make_node("new", gpus=2, labels={"pool": "new"}))
+    wait_for_used(api, "search", {GPU: "2"})
+    nodes = {
+        pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in api.list("Pod", namespace="search")
+    }
+    assert nodes == {"small-0": None, "large-0": "new"}
 
 
 def test_the_status_drops_what_the_spec_no_longer_names_and_does_not_fight_another_writer(api):

@@ -1,12 +1,11 @@
 """Jobs come and go at random, and their controllers replace whatever is evicted.
 
-`python -m tests.quota.test_random_histories 5000` runs more seeds.
+`python -m tests.quota.test_random_histories 5000` runs more seeds; two numbers give a range.
 """
 
 import sys
 from collections import Counter
 from itertools import count
-from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -40,7 +39,7 @@ class History:
         quotas = [make_quota(team, self.mins[team], self.maxes[team]) for team in self.mins]
         self.harness = cluster(*quotas, nodes=nodes, gpus=4, seed=seed)
         self.jobs, self.job_of, self.serials = {}, {}, count()
-        self.evictions, self.evicted_at_once = 0, []
+        self.evictions = 0
 
     def play(self):
         for _ in range(25):
@@ -84,29 +83,22 @@ class History:
                     self.harness.delete("Pod", pod["metadata"]["name"])
 
     def settle(self):
-        harness, preemptors, borrowers, served = self.harness, set(), set(), set()
+        harness, preemptors = self.harness, set()
         for _ in range(_ROUNDS_TO_SETTLE):
             before, seen, running = self.used(), len(harness.events), harness.placements()
             harness.advance(1)
             assert all(self.used()[team] <= most for team, most in self.maxes.items()), "above a max"
-            served |= {
-                team for team, least in self.mins.items() if before[team] < min(least, self.used()[team])
-            }
             victims = {
                 event.name: event.note for event in harness.events[seen:] if event.reason == "Preempted"
             }
             for name, note in victims.items():
                 preemptor, team = self.preemptor(note), self.job_of[name].team
                 preemptors.add(preemptor)
-                if before[preemptor.team] + preemptor.quorum * preemptor.gpus > self.mins.get(
-                    preemptor.team, inf
-                ):
-                    borrowers.add(preemptor)
+                assert name in running, f"{name} was bound only to be evicted"
                 if team in self.mins and team != preemptor.team:
                     assert max(before[team], self.used()[team]) > self.mins[team], f"{name} was guaranteed"
                 self.create_pod(self.job_of[name])
             self.evictions += len(victims)
-            self.evicted_at_once += victims.keys() - running.keys()
             if victims and self.dice.random() < 0.1:
                 harness.restart()
             is_due = harness.nominator.by_node or harness.engine.intake.pending()["backoff"]
@@ -118,18 +110,22 @@ class History:
             pytest.fail("it never settles")
         started = {self.job_of[write.name] for write in harness.client.writes if write.verb == "bind"}
         for job in preemptors - started:
-            # A higher priority may take the room, and another quota's guaranteed work may take a borrower's.
-            is_outranked = any(each.priority > job.priority for each in started)
-            assert is_outranked or (job in borrowers and served - {job.team}), f"{job} evicted in vain"
+            # A higher priority may take the room.
+            assert any(each.priority > job.priority for each in started), f"{job} evicted in vain"
         harness.client.writes[:] = [write for write in harness.client.writes if write.verb != "bind"]
 
     def check_settled(self):
         running, used = Counter(self.job_of[name] for name in self.harness.placements()), self.used()
         for job in self.jobs.values():
             assert running[job] == 0 or running[job] >= job.quorum, f"{job} was cut"
-            if self.is_tidy and running[job] < job.size:
+            if self.is_tidy and running[job] < job.size and not self.waits_behind_a_hold(job):
                 wanted = 1 if running[job] else job.quorum
                 assert used[job.team] + wanted > self.mins[job.team], f"{job} is guaranteed, and waits"
+
+    def waits_behind_a_hold(self, job):
+        """Room held for a gang is closed to its own namespace's pods, even within the min."""
+        holding = self.harness.plugin("Reservation").holding()
+        return holding is not None and holding.gang.namespace == job.team
 
     def used(self):
         used = Counter()
@@ -156,15 +152,17 @@ def test_limits_guarantees_and_gangs_hold_and_evictions_end(first_seed):
     assert sum(history.evictions for history in histories) > 10
 
 
-@pytest.mark.parametrize("seed", [5, 14, 52, 141, 298, 318, 553, 587, 617, 893])
-def test_no_pod_is_bound_only_to_be_evicted(seed):
+@pytest.mark.parametrize(
+    "seed", [52, 133, 141, 298, 318, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205]
+)
+def test_nobody_is_evicted_needlessly_in_histories_with_rare_turns(seed):
     history = History(seed)
     history.play()
-    assert history.evicted_at_once == []
+    assert history.evictions > 0
 
 
 if __name__ == "__main__":
-    for seed in range(int(sys.argv[1])):
+    for seed in range(*map(int, sys.argv[1:])):
         try:
             History(seed).play()
         except (AssertionError, pytest.fail.Exception) as error:

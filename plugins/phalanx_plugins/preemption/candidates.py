@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from phalanx.framework import CycleState, Diagnosis, Handle, Nodes, summarize
+from phalanx.framework import CycleState, Diagnosis, Handle, Mask, Nodes, summarize
 from phalanx.model import POD_SLOTS, Pod
 from phalanx_plugins.preemption.victims import Choice, Victims
 
@@ -101,14 +101,24 @@ class Candidates:
                 heapq.heappush(self._heap, choice)
 
     def _look_further(self) -> None:
-        found = 0
+        found, everywhere = 0, self._handle.snapshot.nodes
+        hopeless = self._hopeless()
         while len(self._unseen) and (found < self._enough or self._heap[0].cost.broken_budgets):
             count = self._enough - found if found < self._enough else self._enough
             rows, self._unseen = self._unseen[:count], self._unseen[count:]
-            for batch in self._handle.batches(self._state, self._handle.snapshot.nodes.at_rows(rows)):
+            self._refused += map(self._handle.snapshot.view, everywhere.at_rows(rows[hopeless[rows]]))
+            for batch in self._handle.batches(self._state, everywhere.at_rows(rows[~hopeless[rows]])):
                 for choice in self._weigh(batch):
                     heapq.heappush(self._heap, choice)
                     found += 1
+
+    def _hopeless(self) -> Mask:
+        """Where nodes must be weighed one at a time, it pays to rule some out together."""
+        handle, everywhere = self._handle, self._handle.snapshot.nodes
+        if not len(self._unseen) or handle.is_local(self._state):
+            return everywhere.full(False)
+        with handle.dry_run(self._state, self._pod, everywhere.at_rows(self._unseen)) as run:
+            return run.beyond_help(self._victims.rule.considers, self._failures)
 
     def _weigh(self, nodes: Nodes) -> list[Choice]:
         """Takes every evictable pod off the nodes, then puts back those for which there is room."""

@@ -7,7 +7,6 @@ from typing import Annotated
 from msgspec import Meta
 
 from phalanx.framework import (
-    OWN_POD_REMOVED,
     Args,
     CycleState,
     Diagnosis,
@@ -62,7 +61,8 @@ class DefaultPreemption(PostFilterPlugin):
             if settled := [
                 each for remedy in remedies if (each := victims.rule.settle(remedy, [pod], victims))
             ]:
-                return self._restrained(pod.uid, settled[0]._replace(alternatives=tuple(settled[1:])))
+                best = settled[0]._replace(alternatives=tuple(settled[1:]))
+                return self._restrained(pod.uid, best, victims.rule)
         return Remedy({}, message=f"preemption: {why_none}", wakes=victims.rule.wakes)
 
     def post_filter_gang(self, gang: Gang, pods: Sequence[Pod], needed: int) -> Steps[Remedy]:
@@ -79,7 +79,9 @@ class DefaultPreemption(PostFilterPlugin):
             with victims.rule.planning():
                 remedy = yield from plans.best(pods)
             if remedy := remedy and victims.rule.settle(remedy, pods, victims):
-                return self._restrained(gang.ref, remedy, partial(plans.needing_no_victim, pods, remedy))
+                return self._restrained(
+                    gang.ref, remedy, victims.rule, partial(plans.needing_no_victim, pods, remedy)
+                )
         message = "preemption: no eviction would let the whole gang start."
         return Remedy({}, message=message, wakes=victims.rule.wakes)
 
@@ -133,21 +135,21 @@ class DefaultPreemption(PostFilterPlugin):
                     return Remedy(
                         message="preemption: not eligible due to a terminating pod on the nominated node.",
                         retry_after=(other.leaves_by or now) + STUCK_AFTER - now,
-                        wakes=rule.wakes & {OWN_POD_REMOVED},
+                        wakes=rule.standing_wakes,
                     )
         return None
 
     def _restrained(
-        self, preemptor: Hashable, remedy: Remedy, kept: Callable[[], dict[str, str]] = dict
+        self, preemptor: Hashable, remedy: Remedy, rule: VictimRule, kept: Callable[[], dict[str, str]] = dict
     ) -> Remedy:
         """`kept` gives the nominations to hold during a pause, lest the victims' replacements move in."""
         if remedy.victims:
             if pause := self._restraint.pause(preemptor, self.handle.now):
                 message = "preemption: backing off, because earlier evictions did not let the pod start."
-                return Remedy(kept(), message=message, retry_after=pause)
+                return Remedy(kept(), message=message, retry_after=pause, wakes=rule.standing_wakes)
             proposed = [pod.uid for each in (remedy, *remedy.alternatives) for pod in each.victims]
             self._restraint.note_eviction(preemptor, self.handle.now, proposed)
-        return remedy._replace(retry_after=STUCK_AFTER)
+        return remedy._replace(retry_after=STUCK_AFTER, wakes=rule.standing_wakes)
 
     def _is_unharmed(self, uid: str) -> bool:
         pod = self.handle.snapshot.pod(uid)

@@ -47,6 +47,8 @@ class VictimRule:
     """Whether PreFilter answers otherwise while `planning`, so that the cycle's diagnosis is of no use."""
     wakes: Wakes = frozenset()
     """What could make it allow more than it has."""
+    standing_wakes: Wakes = frozenset()
+    """Those that matter even while a plan is under way."""
 
     def __init__(self, handle: Handle, priority: int) -> None:
         self.handle, self.priority = handle, priority

@@ -10,24 +10,47 @@ from phalanx.model import Amounts, ElasticQuota, Pod, QuotaTerms, is_extended, s
 from phalanx_plugins.quota.demand import asked_by, needed_by
 from phalanx_plugins.quota.exemptions import CRITICAL
 
+_ALL, _PART, _NONE = Standing
+
 
 class Account:
+    # Each placement reads another account, so it should span few cache lines.
+    __slots__ = (
+        "_asked",
+        "_capacity",
+        "_guarded",
+        "_handle",
+        "_maxes",
+        "_mins",
+        "_weight",
+        "by_priority",
+        "defect",
+        "last_staying",
+        "name",
+        "named",
+        "namespace",
+        "terminating",
+        "terms",
+        "used",
+    )
+
     def __init__(self, handle: Handle, namespace: str, capacity: Mapping[str, float]) -> None:
         self._handle, self.namespace, self._capacity = handle, namespace, capacity
         self.used: defaultdict[str, int] = defaultdict(int)
         self.by_priority: dict[int, set[str]] = {}
         """The UIDs of its placed pods."""
         self.terminating: set[str] = set()
+        self.last_staying: tuple[object, Amounts] | None = None
+        """Reset it whenever `used` changes."""
         self.govern(None)
 
     def govern(self, quota: ElasticQuota | None) -> None:
         self.name = quota.name if quota else ""
         self.terms = terms = quota.terms if quota else QuotaTerms()
-        self._maxes = tuple(terms.max.items())
+        self._maxes, self._weight, self.defect = tuple(terms.max.items()), terms.weight, terms.defect
         self.named = {*terms.min, *terms.max}
         self._guarded = {*terms.min, *filter(is_extended, terms.max)}
-        self.last_staying: tuple[object, Amounts] | None = None
-        """Reset it whenever `used` changes."""
+        self.last_staying = None
         # Like pods come in runs.
         self._asked: Amounts | None = None
         self._mins: list[tuple[str, int]] = []
@@ -38,18 +61,17 @@ class Account:
         for resource, amount in self.used.items():
             if (part := amount / capacity[resource]) > share:
                 share = part
-        return share / self.terms.weight
+        return share / self._weight
 
     def standing(self, pods: Collection[Pod]) -> Standing:
         """Of a pod, or of what a gang needs next. A system-critical pod has a right to any room."""
-        first = next(iter(pods))
-        asked = first.spec.requests.amounts
-        if len(pods) > 1:
-            gang = self._handle.gang_of(first)
+        if len(pods) == 1:
+            (first,) = pods
+            asked = first.spec.requests.amounts
+        else:
+            gang = self._handle.gang_of(first := next(iter(pods)))
             asked = asked_by(islice(pods, needed_by(gang)), gang)
-        if first.spec.priority >= CRITICAL or self.covers(asked):
-            return Standing.ALL
-        return Standing.PART if self.is_below_min(asked) else Standing.NONE
+        return _ALL if first.spec.priority >= CRITICAL else self.standing_of(asked, self.used)
 
     def deciding(self, amounts: Amounts) -> AbstractSet[str]:
         """The resources that say whether work of this size is guaranteed or borrows.
@@ -58,23 +80,21 @@ class Account:
         """
         return self._guarded & amounts.keys() or self.named & amounts.keys()
 
-    def covers(self, asked: Amounts, taken: Amounts | None = None) -> bool:
-        """Whether the min has room for this much beside what is taken: by default, what is used."""
+    def standing_of(self, asked: Amounts, taken: Amounts) -> Standing:
+        """How much of what is asked the min has room for, beside what is taken."""
         mins = self._mins if asked is self._asked else self._mins_for(asked)
-        taken = self.used if taken is None else taken
+        standing = _ALL if mins else _NONE
         for name, least in mins:
-            if taken.get(name, 0) + asked[name] > least:
-                return False
-        return bool(mins)
+            room = least - taken.get(name, 0)
+            if room < asked[name]:
+                if room <= 0:
+                    return _NONE
+                standing = _PART
+        return standing
 
-    def is_below_min(self, asked: Amounts, taken: Amounts | None = None) -> bool:
-        """Whether at least a part of this much would be within the min."""
-        mins = self._mins if asked is self._asked else self._mins_for(asked)
-        taken = self.used if taken is None else taken
-        for name, least in mins:
-            if taken.get(name, 0) >= least:
-                return False
-        return bool(mins)
+    def covers(self, asked: Amounts, taken: Amounts | None = None) -> bool:
+        """By default, beside what is used."""
+        return self.standing_of(asked, self.used if taken is None else taken) is _ALL
 
     def will_be_below_min(self) -> bool:
         """In any resource."""

@@ -66,7 +66,7 @@ class QuotaRule(VictimRule):
         self.ceiling = CRITICAL if self._borrowers else priority
         self.has_met_a_straddler = False
         # It may come to be within its min.
-        self.wakes = frozenset([OWN_POD_REMOVED] if namespace in governed else [])
+        self.wakes = self.standing_wakes = frozenset([OWN_POD_REMOVED] if namespace in governed else [])
         if claim:
             self._await_borrowing()
         handle.note_work(len(self._loans) // 40 + len(governed) // 40 * bool(claim))

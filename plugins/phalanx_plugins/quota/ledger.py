@@ -2,7 +2,7 @@
 
 import math
 
-from phalanx.framework import SHARES_CHANGED, Handle
+from phalanx.framework import SHARES_CHANGED, Handle, Standing
 from phalanx.model import ELASTIC_QUOTAS, EVERYTHING, NODES, Amounts, ElasticQuota, Node, Pod, QuotasInForce
 from phalanx_plugins.quota.accounts import Account
 from phalanx_plugins.quota.claimants import Claimants
@@ -38,8 +38,8 @@ class Ledger:
         is_guaranteed = pod.group is None and self._handle.shares.is_guaranteed(pod)
         if pod.namespace == nominee.namespace:
             return not is_guaranteed and any(map(account.covers, asked))
-        has_a_right, staying = account.covers if is_guaranteed else account.is_below_min, account.staying()
-        return any(has_a_right(amounts, staying) for amounts in asked)
+        enough, staying = Standing.ALL if is_guaranteed else Standing.PART, account.staying()
+        return any(account.standing_of(amounts, staying) <= enough for amounts in asked)
 
     def _gives_way(self, nominee: Pod, pod: Pod) -> bool:
         """A borrower's room is open to another quota's guaranteed pod, which would only reclaim it."""

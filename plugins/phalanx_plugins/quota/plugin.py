@@ -51,7 +51,7 @@ class CapacityScheduling(VictimPolicy, CappingPlugin):
         if account is None:
             return SKIP
         asked = pod.spec.requests.amounts
-        is_usual = not (self._nominees or self.args.limit_to_sum_of_mins or account.terms.defect)
+        is_usual = not (self._nominees or self.args.limit_to_sum_of_mins or account.defect)
         if (is_usual and not account.exceeds_max(asked)) or not self._has_limits:
             return None
         return self._refusal(account, (pod,), asked)
@@ -102,8 +102,8 @@ class CapacityScheduling(VictimPolicy, CappingPlugin):
     def _refusal(
         self, account: Account, pods: Sequence[Pod], asked: Amounts, whom: str = ""
     ) -> Status | None:
-        if account.terms.defect:
-            message = f"ElasticQuota {account.namespace}/{account.name} is invalid: {account.terms.defect}"
+        if account.defect:
+            message = f"ElasticQuota {account.namespace}/{account.name} is invalid: {account.defect}"
             return Status.blocked("InvalidElasticQuota", message)
         breaches = self._limits.breaches(account, pods, asked)
         if not breaches:

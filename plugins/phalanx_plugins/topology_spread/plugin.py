@@ -16,6 +16,7 @@ from phalanx.framework import (
     Ints,
     Mask,
     Nodes,
+    PodQuery,
     PreFilterPlugin,
     PreScorePlugin,
     ScorePlugin,
@@ -89,6 +90,9 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
 
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         return self.filter(state, pod, nodes)[_UNLABELLED]
+
+    def counted(self, state: CycleState, pod: Pod) -> list[PodQuery]:
+        return [rule.counted(pod.namespace) for rule in self._rules.of(pod, HARD)]
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         if rules := self._rules.of(pod, SOFT):

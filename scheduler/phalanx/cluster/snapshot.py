@@ -66,6 +66,11 @@ class Snapshot:
     def pods(self, selector: Selector, namespace: str | None = None) -> list[Pod]:
         return self._pods.select(PodQuery(selector, None if namespace is None else frozenset([namespace])))
 
+    def pods_of(self, sort: PodQuery | HeldTerm) -> Iterable[Pod]:
+        if isinstance(sort, PodQuery):
+            return self._pods.select(sort)
+        return self._pods.by_term.get(sort, {}).values()
+
     def count(self, sort: PodQuery | HeldTerm) -> Counts:
         """How many such pods each node of the cluster holds. Do not change the array, or keep it."""
         return self._tallies.get(sort)

@@ -94,6 +94,8 @@ class Active:
         while True:
             while moved:
                 self._enter(self.lines[moved.pop()])
+            # A set that was once large is slow to pop from, until it is cleared.
+            moved.clear()
             guaranteed = self._first_of(self._guaranteed) if self._guaranteed else None
             borrowing = self._first_of(self._borrowing) if unshared or not guaranteed else None
             overtaker = self._overtaker_of(borrowing) if self._overtakers and not guaranteed else None
@@ -113,6 +115,7 @@ class Active:
         return heappop(line.heap)[-1]
 
     def _is_live(self, entry: Entry) -> bool:
+        """Written out where every pod would pay for the call."""
         _, _, ticket, unit = entry
         return unit.ticket == ticket and (unit.place is _ACTIVE or self._is_worth_a_try(unit))
 
@@ -130,7 +133,8 @@ class Active:
         while heads:
             line: _Line = heads[0][-1]
             if line.head is heads[0]:
-                if self._is_live(line.heap[0]):
+                _, _, ticket, unit = line.heap[0]
+                if unit.ticket == ticket and (unit.place is _ACTIVE or self._is_worth_a_try(unit)):
                     return line
                 self._moved.add(line.namespace)
             heappop(heads)
@@ -141,18 +145,20 @@ class Active:
         heap, length = line.heap, self._tier_length
         if self._overtakers:
             self._overtakers.pop(line, None)
-        while heap and not self._is_live(heap[0]):
+        while heap:
+            rank, order, ticket, unit = heap[0]
+            if unit.ticket == ticket and (unit.place is _ACTIVE or self._is_worth_a_try(unit)):
+                break
             heappop(heap)
-        if not heap:
+        else:
             line.head = None
             if line.waiters:
                 line.serve_waiters(-math.inf)
             return
-        rank, order, _, unit = heap[0]
         # The higher priorities get another turn after each nominee, whose room may be what they lacked.
         if line.waiters and (line.namespace not in self._nominees or unit.awaits_its_quorum):
             line.serve_waiters(unit.leader.priority)
-        standing = line.share.standing(unit.asking)
+        standing = line.share.standing(unit.asking if unit.busy else unit.pods.values())
         line.head = (*rank[:length], line.share.measure(), *rank[length:], order, line)
         if standing is _PART:
             self._find_overtaker(line)

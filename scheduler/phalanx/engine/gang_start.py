@@ -90,7 +90,8 @@ class GangStart:
         unit, gang, _, _, needed, timeout = quorum
         annotations = start_annotations(gang, len(placements), needed, self._shared.now)
         self._binder.begin(Attempt(unit, placements, timeout, annotations, needed, is_sequel=gang.live > 0))
-        if self._queue.has_rivals(unit):
+        # A spare member that must preempt would also take whatever had passed it meanwhile.
+        if self._queue.has_rivals(unit) or self._shared.cache.snapshot.has_pods_below(unit.leader.priority):
             self._queue.offer_the_rest(unit, self._shared.now)
 
     def _make_room(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Self
 
 from phalanx.cluster.arrays import Mask
@@ -11,6 +11,7 @@ from phalanx.cluster.columns import Overlay
 from phalanx.cluster.nodes import Nodes
 from phalanx.cluster.snapshot import Snapshot
 from phalanx.cluster.transaction import Transaction
+from phalanx.framework.answers import call
 from phalanx.framework.diagnosis import Diagnosis
 from phalanx.framework.filter_step import FilterStep, any_of, explain
 from phalanx.framework.state import CycleState
@@ -99,6 +100,19 @@ class DryRun:
             static = (step for step in self._steps if step.plugin.depends_on.is_static)
             left = explain(static, diagnosis, self._state, self._pod, left)
         return self.nodes.at_rows(left.rows)
+
+    def beyond_help(self, is_evictable: Callable[[Pod], bool], diagnosis: Diagnosis) -> Mask:
+        """Over the cluster, with reasons: where a filter refuses, and counts no evictable pod of the node."""
+        left, hopeless = self.nodes, self._snapshot.nodes.full(False)
+        for step in self._steps if len(left) > _FEW_NODES else ():
+            sorts = call(step.plugin, "Filter", step.plugin.counted, self._state, self._pod)
+            if sorts is not None and len(left):
+                counted = chain.from_iterable(map(self._snapshot.pods_of, sorts))
+                fixed = left[~left.named({other.node_name for other in counted if is_evictable(other)})]
+                hopeless[fixed.rows] = True
+                hopeless[explain([step], diagnosis, self._state, self._pod, fixed).rows] = False
+                left = left[~hopeless[left.rows]]
+        return hopeless
 
     def _overlay_with_nominated(self) -> Overlay:
         overlay = Overlay(self._snapshot.table.requested, self._snapshot.table.by_name)

@@ -12,6 +12,7 @@ from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.gangs import Gang
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
+from phalanx.cluster.pod_index import HeldTerm, PodQuery
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import Status
 from phalanx.model import Amounts, Pod, PodGroup, PodSpec
@@ -131,6 +132,10 @@ class FilterPlugin(Plugin):
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         """Of nodes that `filter` refused, those where no eviction would change the answer."""
         return nodes.full(self.depends_on.is_static)
+
+    def counted(self, state: CycleState, pod: Pod) -> Iterable[PodQuery | HeldTerm] | None:
+        """All the placed pods that `filter` reads, if it can name them. Evicting others changes nothing."""
+        return None
 
 
 class Remedy(NamedTuple):
