@@ -84,9 +84,12 @@ class Active:
         )
 
     def after_those_above(self, namespace: str, priority: int, action: Callable[[], None]) -> None:
-        """Calls it, during a `pop`, once the line's higher priorities have had their turns."""
-        self.lines[namespace].waiters.append((priority, action))
-        self._moved.add(namespace)
+        """Calls it once the line's higher priorities have had their turns."""
+        if line := self.lines.get(namespace):
+            line.waiters.append((priority, action))
+            self._moved.add(namespace)
+        else:
+            action()
 
     def _pop_from_a_line(self) -> Unit | None:
         """None if a namespace with no share is next."""

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from phalanx.cluster.changes import Wake
 from phalanx.cluster.selector_index import discard_nested
 from phalanx.engine.units import Entry, Unit
+from phalanx.framework.nominator import Nominator
 from phalanx.framework.plugin import Wakes
 
 
 @dataclass(slots=True, eq=False)
 class Bay:
-    """One gang, or the lone pods of one namespace and spec that wait for the same changes."""
+    """The lone pods of one namespace and spec that wait for the same changes, or one other unit."""
 
     wakes: Wakes
     likeness: Hashable
@@ -23,7 +24,8 @@ class Bay:
 
 
 class Parked:
-    def __init__(self) -> None:
+    def __init__(self, nominator: Nominator) -> None:
+        self._nominator = nominator
         self.spots: dict[Unit, tuple[Bay, Entry]] = {}
         self._bays: dict[Wakes, dict[Hashable, Bay]] = {}
         self._naming: dict[Wake, dict[Wakes, None]] = {}
@@ -35,7 +37,8 @@ class Parked:
             for change in wakes:
                 self._naming.setdefault(change, {})[wakes] = None
         pod, unit.seniority = unit.leader, unit.seniority or unit.ticket
-        likeness = unit if pod.group or unit.is_gated else (pod.namespace, pod.spec)
+        is_unique = pod.group or unit.is_gated or unit.victims or self._nominator.node_of(pod)
+        likeness = unit if is_unique else (pod.namespace, pod.spec)
         bays, entry = self._bays[wakes], (unit.rank, unit.seniority, unit.ticket, unit)
         bay = bays.get(likeness) or bays.setdefault(likeness, Bay(wakes, likeness))
         insort(bay.entries, entry)

@@ -2,7 +2,7 @@
 
 A unit is in `active` until its turn, and after a refusal in `parked` until a change wakes it. Freed room
 wakes nobody outright: `stirred` offers it around, to those whose `outlook` is not hopeless. A woken unit
-skips its backoff while the `retry_budget` lasts.
+skips its backoff while the `retry_budget` lasts, and otherwise waits among the `timeouts`.
 """
 
 import heapq
@@ -17,6 +17,7 @@ from phalanx.engine.active import Active
 from phalanx.engine.parked import Parked
 from phalanx.engine.retry_budget import RetryBudget
 from phalanx.engine.stirred import Stirred
+from phalanx.engine.timeouts import Timeouts
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.plugin import Wakes
 from phalanx.framework.shared import Shared
@@ -30,6 +31,7 @@ _GUARANTEED_FOR_A_REMOVAL = 8
 _NODE_CHANGES_THAT_STIR = frozenset(
     {Change.NODE_ADDED, Change.NODE_LABELS, Change.NODE_TAINTS, Change.NODE_ALLOCATABLE}
 )
+_TIMED_OUT = {Place.BACKOFF: "BackoffComplete", Place.PARKED: "UnschedulableTimeout"}
 _RANK, _NAMESPACE = attrgetter("rank"), attrgetter("leader.namespace")
 
 
@@ -41,15 +43,16 @@ class Queue:
         self.parked_at_most = PARKED_AT_MOST
         self._shared, self._shares, self._budget = shared, shared.shares, RetryBudget(PARKED_AT_MOST)
         self._tickets = count(1)
-        self._parked = Parked()
-        self._stirred: Stirred = Stirred(shared, self._parked, lambda *turn: self._active.push(*turn))
+        self._parked = Parked(shared.nominator)
+        self._stirred: Stirred = Stirred(
+            shared, self._parked, self._budget, lambda *turn: self._active.push(*turn)
+        )
         self._active = Active(shared, self._stirred.is_worth_a_try)
         self._shares.waiting_in = self._waiting_in
         self._busy_gangs: dict[Unit, None] = {}
         self._paused: set[Unit] = set()
-        self._timers: list[tuple[float, int, Unit]] = []
-        self._timers_to_compact = 1024
-        self._stands_until, self._next_stir = math.inf, -math.inf
+        self._timeouts = Timeouts()
+        self._stands_until = math.inf
         self.arrivals: Counter[tuple[Place, str]] = Counter()
         """How many pods have come into each part of the queue, by what brought them there."""
 
@@ -59,6 +62,7 @@ class Queue:
             return
         rank = unit.rank
         if unit.gang is not None:
+            unit.may_be_early = False
             self._rerank(unit)
         if unit.place is not Place.ACTIVE or unit.rank != rank:
             self._move(unit, Place.ACTIVE, event)
@@ -72,6 +76,7 @@ class Queue:
         """Queues a gang's spare members while others are being bound, or later work would take their room."""
         if unit.pods:
             unit.keep_turn(now)
+            unit.may_be_early = False
             self._rerank(unit)
             self._move(unit, Place.ACTIVE, "PodGroupUpdate")
             self._active.push(unit)
@@ -84,15 +89,12 @@ class Queue:
         self._active.after_those_above(namespace, priority, action)
 
     def pop(self, now: float) -> Unit | None:
-        timers, stirred, self._stands_until = self._timers, self._stirred, math.inf
-        while timers and timers[0][0] <= now:
-            _, ticket, unit = heapq.heappop(timers)
-            if unit.ticket == ticket:
-                self.activate(
-                    unit, "BackoffComplete" if unit.place is Place.BACKOFF else "UnschedulableTimeout"
-                )
-        if stirred.changes and now >= self._next_stir:
-            self._stir(now)
+        timeouts, stirred, self._stands_until = self._timeouts, self._stirred, math.inf
+        if timeouts.heap and timeouts.heap[0][0] <= now:
+            for unit in timeouts.pop_due(now):
+                self.activate(unit, _TIMED_OUT[unit.place])
+        if stirred.changes and now >= stirred.next_due:
+            stirred.stir_for_changes(next(self._tickets), now)
         if stirred.outlook.known:
             stirred.outlook.known.clear()
         while (first := self._active.pop()) and first.is_stirred and not self._unpark(first, now):
@@ -182,11 +184,7 @@ class Queue:
 
     @property
     def next_due(self) -> float:
-        timers = self._timers
-        while timers and timers[0][2].ticket != timers[0][1]:
-            heapq.heappop(timers)
-        next_stir = self._next_stir if self._stirred.changes else math.inf
-        return min(timers[0][0] if timers else math.inf, self._stands_until, next_stir)
+        return min(self._timeouts.next_due, self._stands_until, self._stirred.next_due)
 
     def _tell_paused(self, changes: Sequence[Wake]) -> None:
         for unit in list(self._paused):
@@ -201,11 +199,6 @@ class Queue:
         units = dict.fromkeys(unit for *_, ticket, unit in entries if unit.ticket == ticket)
         units |= {unit: None for unit in self._busy_gangs if unit.leader.namespace == namespace}
         return [unit.pods.values() for unit in units if unit.pods and not unit.is_gated]
-
-    def _stir(self, now: float) -> None:
-        looks = self._stirred.stir_bays(list(self._stirred.changes), next(self._tickets), above=-math.inf)
-        self._stirred.changes.clear()
-        self._next_stir = now if self._shared.is_what_if else self._budget.pay_for_looks(looks, now)
 
     def _unpark(self, unit: Unit, now: float) -> bool:
         """For a stirred unit whose turn has come. False if it must wait out its backoff."""
@@ -251,10 +244,7 @@ class Queue:
 
     def _set_timer(self, unit: Unit, place: Place, due: float, event: str = "ScheduleAttemptFailure") -> None:
         self._move(unit, place, event)
-        heapq.heappush(self._timers, (due, unit.ticket, unit))
-        if len(self._timers) > self._timers_to_compact:
-            self._timers[:] = sorted(entry for entry in self._timers if entry[2].ticket == entry[1])
-            self._timers_to_compact = 2 * len(self._timers) + 1024
+        self._timeouts.add(unit, due)
 
 
 def _event_name(change: Wake) -> str:

@@ -5,28 +5,42 @@ each bay is stirred: it is given a turn, but stays parked. It is looked at when 
 tried, the next of its bay is stirred; if it plainly cannot fit, neither can the rest.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 from phalanx.cluster.changes import Wake
 from phalanx.engine.outlook import Outlook, Verdict
 from phalanx.engine.parked import Parked
+from phalanx.engine.retry_budget import RetryBudget
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.shared import Shared
 
 
 class Stirred:
-    def __init__(self, shared: Shared, parked: Parked, give_turn: Callable[[Unit, int], None]) -> None:
-        self._parked, self._give_turn = parked, give_turn
+    def __init__(
+        self, shared: Shared, parked: Parked, budget: RetryBudget, give_turn: Callable[[Unit, int], None]
+    ) -> None:
+        self._shared, self._parked, self._budget, self._give_turn = shared, parked, budget, give_turn
         self.outlook = Outlook(shared)
         self.changes: dict[Wake, None] = {}
         """Those that have stirred nobody yet. Pods tend to leave in bursts."""
         self.event = ""
+        self._not_before = -math.inf
+
+    @property
+    def next_due(self) -> float:
+        return self._not_before if self.changes else math.inf
 
     def note(self, changes: Sequence[Wake]) -> None:
         self.changes.update(dict.fromkeys(changes))
         self.event = str(changes[0])
 
-    def stir_bays(self, changes: Sequence[Wake], ticket: int, above: float) -> int:
+    def stir_for_changes(self, ticket: int, now: float) -> None:
+        looks = self.stir_bays(self.changes, ticket)
+        self.changes.clear()
+        self._not_before = now if self._shared.is_what_if else self._budget.pay_for_looks(looks, now)
+
+    def stir_bays(self, changes: Iterable[Wake], ticket: int, above: float = -math.inf) -> int:
         """Those of a priority above this one. Returns how many the changes concern."""
         bays = self._parked.helped_by(changes)
         for bay in bays:
