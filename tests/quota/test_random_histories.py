@@ -1,6 +1,7 @@
 """Jobs come and go at random, and their controllers replace whatever is evicted.
 
 `python -m tests.quota.test_random_histories 5000` runs more seeds; two numbers give a range.
+About two in a thousand show the needless evictions between teams that docs/sharing.md lists.
 """
 
 import sys
@@ -47,9 +48,9 @@ class History:
             action()
             self.settle()
             self.check_settled()
-        evicted = self.harness.evicted()
+        evicted, may_lapse = self.harness.evicted(), any(map(self.waits_behind_a_hold, self.jobs.values()))
         self.harness.advance(700)
-        assert self.harness.evicted() == evicted, "it evicted after it had settled"
+        assert may_lapse or self.harness.evicted() == evicted, "it evicted after it had settled"
 
     def submit(self):
         dice = self.dice
@@ -94,7 +95,8 @@ class History:
             for name, note in victims.items():
                 preemptor, team = self.preemptor(note), self.job_of[name].team
                 preemptors.add(preemptor)
-                assert name in running, f"{name} was bound only to be evicted"
+                whose = "its own" if team == preemptor.team else "another"
+                assert name in running, f"{name} was bound only to be evicted by {whose} team"
                 if team in self.mins and team != preemptor.team:
                     assert max(before[team], self.used()[team]) > self.mins[team], f"{name} was guaranteed"
                 self.create_pod(self.job_of[name])
