@@ -22,6 +22,8 @@ class AtMaxRule(VictimRule):
 
     lifts_a_refusal = True
     wakes: Wakes = frozenset({*NODE_CHANGES, Change.POD_REMOVED})
+    # Its refusal names only the quota, but it may also wait for another namespace's pod to leave its node.
+    standing_wakes: Wakes = frozenset({Change.POD_REMOVED})
 
     def __init__(
         self,

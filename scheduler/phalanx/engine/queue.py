@@ -82,10 +82,15 @@ class Queue:
             self._active.push(unit)
 
     def after_higher_priorities(self, unit: Unit, action: Callable[[], None]) -> None:
-        """Calls it once those of the unit's namespace, parked ones too, have had a turn."""
+        """Calls it once those of the unit's namespace, parked and busy ones too, have had a turn."""
         namespace, priority = unit.leader.namespace, unit.leader.priority
         self._stirred.event = Change.POD_PLACED.value
         self._stirred.stir_bays([vacated(namespace)], next(self._tickets), above=priority)
+        # With extenders, a gang may be busy because it awaits their answer.
+        for other in () if self._shared.extenders else self._busy_gangs:
+            is_above = other.leader.namespace == namespace and other.leader.priority > priority
+            if is_above and other.place is Place.OUT:
+                self.offer_the_rest(other, self._shared.now)
         self._active.after_those_above(namespace, priority, action)
 
     def pop(self, now: float) -> Unit | None:
