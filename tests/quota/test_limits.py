@@ -2,8 +2,7 @@
 
 import pytest
 
-from phalanx.model import ELASTIC_QUOTAS
-from phalanx.model.quota import as_quantity
+from phalanx.model import ELASTIC_QUOTAS, as_quantity
 from phalanx.testing import GPU, decode, make_gang, make_pod, make_pod_group, make_quota
 from tests.quota.support import bound, cluster, settled, team_pods
 

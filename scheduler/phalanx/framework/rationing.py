@@ -16,7 +16,7 @@ class Holding(NamedTuple):
     """When the gang is estimated to start, if that can be told."""
     lent_until: float
     """Work that ends by then may use its room."""
-    amounts: Mapping[str, Amounts]
+    amounts: Mapping[str, Amounts] = {}
     """By node."""
 
 

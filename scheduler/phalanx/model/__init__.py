@@ -18,12 +18,13 @@ from phalanx.model.quantity import (
     POD_SLOTS,
     Amounts,
     Quantity,
+    as_quantity,
     is_extended,
     parse_amounts,
     parse_exact,
     parse_milli,
 )
-from phalanx.model.quota import ELASTIC_QUOTAS, ElasticQuota, QuotasInForce, QuotaTerms, as_quantity
+from phalanx.model.quota import ELASTIC_QUOTAS, ElasticQuota, QuotasInForce, QuotaTerms
 from phalanx.model.requests import Container, HostPort, Requests, largest, sum_of
 from phalanx.model.runtime import RUNTIME_ANNOTATION, expected_runtime
 from phalanx.model.selectors import (

@@ -28,6 +28,8 @@ _MULTIPLIERS: dict[str | None, Fraction] = {
     **{suffix: Fraction(1000**power) for power, suffix in enumerate("kMGTPE", 1)},
     **{f"{suffix}i": Fraction(1024**power) for power, suffix in enumerate("KMGTPE", 1)},
 }
+_DECIMAL = 1000, ("", "k", "M", "G", "T", "P")
+_BINARY = 1024, ("", "Ki", "Mi", "Gi", "Ti", "Pi")
 # Past this, any mantissa rounds to the smallest or the largest amount.
 _MAX_EXPONENT = 100
 
@@ -58,6 +60,20 @@ def round_amounts(milli: Amounts, limit: int = TOO_MUCH) -> dict[str, int]:
 
 def parse_amounts(resources: ResourceList, limit: int = TOO_MUCH) -> dict[str, int]:
     return round_amounts(milli_amounts(resources), limit)
+
+
+def as_quantity(resource: str, amount: int) -> str:
+    """As a manifest spells it: exact, with the largest suffix that allows that."""
+    if resource == CPU:
+        if amount % 1000:
+            return f"{amount}m"
+        amount //= 1000
+    is_bytes = resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-")
+    base, suffixes = _BINARY if is_bytes else _DECIMAL
+    power = 0
+    while amount and not amount % base and power < len(suffixes) - 1:
+        amount, power = amount // base, power + 1
+    return f"{amount}{suffixes[power]}"
 
 
 def is_extended(resource: str) -> bool:

@@ -6,13 +6,12 @@ import msgspec
 
 from phalanx.model.kinds import Kind
 from phalanx.model.meta import Object, Wire, read_metadata, seconds
-from phalanx.model.quantity import CPU, Amounts, ResourceList, parse_amounts
+from phalanx.model.quantity import Amounts, ResourceList, parse_amounts
 
 WEIGHT_ANNOTATION = "phalanx.scheduling/weight"
 _LIGHTEST, _HEAVIEST = 0.001, 1_000_000
 # A quota spans many nodes, so it can exceed what any one offers.
 _LARGEST_AMOUNT = 2**63 - 1
-_BINARY_UNITS = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 
 
 class QuotaTerms(msgspec.Struct, frozen=True, gc=False):
@@ -96,16 +95,6 @@ class QuotasInForce:
     def get(self, namespace: str) -> ElasticQuota | None:
         quotas = self.by_namespace.get(namespace, {}).values()
         return min(quotas, key=lambda quota: (quota.created, quota.name), default=None)
-
-
-def as_quantity(resource: str, amount: int) -> str:
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    is_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-    for suffix, unit in reversed(_BINARY_UNITS.items()) if is_bytes and amount else ():
-        if not amount % unit:
-            return f"{amount // unit}{suffix}"
-    return str(amount)
 
 
 def _weight(text: str, complaints: list[str]) -> float:

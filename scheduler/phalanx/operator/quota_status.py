@@ -7,8 +7,7 @@ from functools import partial
 from phalanx.framework import ApiError
 from phalanx.framework.shared import Shared
 from phalanx.kube.lanes import Lane, Lanes
-from phalanx.model import ELASTIC_QUOTAS, Amounts, ElasticQuota, Pod
-from phalanx.model.quota import QuotasInForce, as_quantity
+from phalanx.model import ELASTIC_QUOTAS, Amounts, ElasticQuota, Pod, QuotasInForce, as_quantity
 
 _COALESCE = 1.0
 # Once may be a person. More often, and another controller keeps this status by other rules.

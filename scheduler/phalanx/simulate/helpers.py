@@ -18,14 +18,13 @@ from phalanx.model import (
     Pod,
     Requests,
     Taint,
+    as_quantity,
     is_extended,
 )
 
 DEFAULT_SCHEDULER = "default-scheduler"
 _MIRROR = "kubernetes.io/config.mirror"
 _SOURCE = "kubernetes.io/config.source"
-_DECIMAL = 1000, ("", "k", "M", "G", "T", "P")
-_BINARY = 1024, ("", "Ki", "Mi", "Gi", "Ti", "Pi")
 
 
 class NodeWithPods(NamedTuple):
@@ -61,21 +60,7 @@ def bypassed_schedulers(names: Iterable[str]) -> frozenset[str]:
 def resource_list(amounts: Amounts) -> dict[str, str]:
     """As a manifest spells them. The four standard resources are always there."""
     standard = dict.fromkeys((CPU, MEMORY, POD_SLOTS, EPHEMERAL_STORAGE), 0)
-    return {resource: quantity(resource, amount) for resource, amount in {**standard, **amounts}.items()}
-
-
-def quantity(resource: str, amount: int) -> str:
-    """Exact, with the largest suffix that allows that."""
-    if resource == CPU:
-        if amount % 1000:
-            return f"{amount}m"
-        amount //= 1000
-    is_bytes = resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-")
-    base, suffixes = _BINARY if is_bytes else _DECIMAL
-    power = 0
-    while amount and not amount % base and power < len(suffixes) - 1:
-        amount, power = amount // base, power + 1
-    return f"{amount}{suffixes[power]}"
+    return {resource: as_quantity(resource, amount) for resource, amount in {**standard, **amounts}.items()}
 
 
 def size_of(amounts: Amounts) -> tuple[int, int, int]:

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from phalanx.framework import NodeInfo
-from phalanx.model import POD_SLOTS, Amounts, Pod, tolerated
+from phalanx.model import POD_SLOTS, Amounts, Pod, as_quantity, tolerated
 from phalanx.simulate.answers.common import Result, counted
-from phalanx.simulate.helpers import quantity, taint_text
+from phalanx.simulate.helpers import taint_text
 from phalanx.simulate.sieve import CORDON, TOPOLOGY, Sieve, Verdict
 
 _FIT = "NodeResourcesFit"
@@ -85,7 +85,7 @@ def _miss(
     known: Mapping[str, Change],
 ) -> Miss:
     lacking = {name: amount - node.free(name) for name, amount in wanted.items() if amount > node.free(name)}
-    shortfall = {name: quantity(name, amount) for name, amount in lacking.items()}
+    shortfall = {name: as_quantity(name, amount) for name, amount in lacking.items()}
     reasons, changes = [], []
     for plugin, masks, _ in verdicts:
         if own := [reason for reason, mask in masks.items() if mask[node.row]]:

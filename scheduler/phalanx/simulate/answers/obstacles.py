@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from phalanx.framework import Gang
 from phalanx.framework.rationing import Holding
-from phalanx.model import ELASTIC_QUOTAS, ElasticQuota, Pod
+from phalanx.model import ELASTIC_QUOTAS, ElasticQuota, Pod, as_quantity
 from phalanx.model.devices import API_VERSION
 from phalanx.model.requests import largest, sum_of
 from phalanx.model.runtime import RUNTIME_ANNOTATION
 from phalanx.simulate.answers.common import counted
 from phalanx.simulate.answers.misses import Change, listed
-from phalanx.simulate.helpers import quantity
 from phalanx.simulate.quotas import quotas_in_force
 from phalanx.simulate.simulator import Simulator
 from phalanx.simulate.store import pod_address
@@ -73,7 +72,7 @@ def raise_max(
         if pod.namespace == quota.namespace and pod.uid not in own:
             wanted.update(pod.held.amounts)
     if values := {
-        name: quantity(name, wanted[name])
+        name: as_quantity(name, wanted[name])
         for name, most in quota.terms.max.items()
         if asked.get(name) and wanted[name] > most
     }:

@@ -9,5 +9,8 @@ class ApiError(SandboxError):
     """The API server refused a request."""
 
     def __init__(self, status: int, message: str) -> None:
-        super().__init__(f"{status}: {message}")
-        self.status = status
+        super().__init__(status, message)  # As given, so that it can be pickled.
+        self.status, self.message = status, message
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.message}"
