@@ -2,6 +2,6 @@ apiVersion: v2
 name: phalanx
 description: A fast Kubernetes gang scheduler for shared GPU clusters
 type: application
-version: 0.2.0
-appVersion: "0.2.0"
+version: 0.3.0
+appVersion: "0.3.0"
 keywords: [scheduler, gang-scheduling, gpu]
