@@ -108,6 +108,20 @@ def test_a_live_page_says_when_it_is_out_of_date_and_keeps_the_users_choice(page
         page.unroute_all(behavior="wait")
 
 
+def test_the_page_draws_the_nodes_and_shows_that_it_works_until_the_queue_is_known(page, tmp_path):
+    with dashboard("--from", saved(tmp_path, small_cluster())) as url:
+        held = []
+        page.route(f"{url}state", lambda route: held.append(route))
+        page.goto(url)
+        assert texts(page, "#waiting .working") == ["Trying the queue"]
+        assert page.locator(".cells i").count() == 4
+        while not held:
+            page.wait_for_timeout(10)
+        held[0].continue_()
+        assert texts(page, "#waiting button") == ["pg/default/train"]
+        assert page.locator(".working").count() == 0
+
+
 def test_five_thousand_nodes_are_all_drawn_even_in_as_many_groups(page, tmp_path):
     with dashboard("--from", saved(tmp_path, made_up_cluster(5000))) as url:
         page.goto(url)

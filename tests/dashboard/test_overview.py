@@ -1,21 +1,32 @@
 """What the dashboard is told about a cluster, and how often that is read."""
 
 import gc
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
 import pytest
 
 from phalanx.config import default_config
 from phalanx.manifests import InputError, Objects
 from phalanx.pictures.board import Board
-from phalanx.pictures.overview import overview
-from phalanx.simulate import explain
+from phalanx.pictures.forking import Forked
+from phalanx.simulate import Simulator, explain
 from phalanx.testing import make_gang, make_node, make_pod, make_pods
 from tests.dashboard.support import GPU, small_cluster
 
 
+@pytest.fixture(autouse=True)
+def no_collections(monkeypatch):
+    monkeypatch.setattr(gc, "collect", lambda: 0)  # They are slow beside all the other tests' objects.
+
+
+def board_on(objects):
+    return Board(lambda: Objects.of(objects), default_config(), is_live=False)
+
+
 def overview_of(*objects):
-    return overview(Objects.of(objects), default_config())
+    return board_on(objects).state()["overview"]
 
 
 def test_nodes_blocks_and_quotas_show_what_runs_and_not_what_would_be_placed():
@@ -100,12 +111,11 @@ class Cluster:
     def seen_after(self, seconds, board):
         self.now += seconds
         state = board.state()
-        return msgspec.json.decode(state["overview"])["nodes"][0]["name"], state["problem"]
+        return state["overview"].nodes[0].name, state["problem"]
 
 
 @pytest.fixture
-def board_of(monkeypatch):
-    monkeypatch.setattr(gc, "collect", lambda: 0)  # It is slow beside all the other tests' objects.
+def board_of():
     return lambda cluster, live: Board(
         cluster.read, default_config(), is_live=live, clock=lambda: cluster.now
     )
@@ -130,3 +140,57 @@ def test_a_failed_reading_keeps_the_last_picture_and_says_why_until_one_succeeds
     cluster.error = None
     assert cluster.seen_after(9, board) == ("reading-1", "server: is down")
     assert cluster.seen_after(1, board) == ("reading-3", "")
+
+
+def busy_cluster():
+    return [
+        *small_cluster(),
+        make_pod("fits", cpu=1),
+        make_pod("urgent", namespace="team", gpus=8, priority=9, nodeSelector={"rack": "1"}),
+        make_pod("foreign", cpu=32, scheduler="other"),
+        *make_gang("huge", 9, gpus=2, namespace="team"),
+    ]
+
+
+def test_clicks_in_any_order_get_what_explain_says():
+    subjects = ["pg/train", "pg/team/huge", "team/urgent", "fits", "foreign", "team/long"]
+    board, alone = board_on(busy_cluster()), {each: explain(busy_cluster(), each) for each in subjects}
+    assert {each.state for each in alone.values()} == {"waits", "preempts", "fits", "bound"}
+    for subject in [*subjects, *reversed(subjects)]:
+        assert board.explain(subject) == alone[subject]
+
+
+def test_a_click_does_not_copy_the_cluster_or_try_the_queue_again(monkeypatch):
+    board = board_on(busy_cluster())
+    board.state()
+    monkeypatch.delattr(Simulator, "run")
+    assert board.explain("team/urgent").state == "preempts"
+
+
+def test_the_nodes_are_shown_while_the_queue_is_being_tried(monkeypatch):
+    def held_run(simulator):
+        began.set()
+        assert may_end.wait(30)
+        run(simulator)
+
+    board, run, began, may_end = (
+        board_on(small_cluster()),
+        Simulator.run,
+        threading.Event(),
+        threading.Event(),
+    )
+    monkeypatch.setattr(Simulator, "run", held_run)
+    with ThreadPoolExecutor() as pool:
+        state = pool.submit(board.state)
+        assert began.wait(30)
+        early = board.latest()["overview"]
+        may_end.set()
+    assert (len(early.nodes), early.waiting, state.result()["overview"].waiting_gangs) == (4, None, 1)
+
+
+@pytest.mark.parametrize(
+    ("work", "told"), [(lambda: 1 / 0, "ZeroDivisionError"), (lambda: os._exit(1), "without an answer")]
+)
+def test_forked_work_that_fails_says_so(work, told):
+    with pytest.raises(ChildProcessError, match=told):
+        Forked(work).result()

@@ -1,5 +1,6 @@
 """`phalanx dashboard`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,8 +37,13 @@ def dashboard(
         from phalanx.pictures.board import Board
         from phalanx.pictures.server import DashboardServer
 
+        routes: dict[str, Callable[[str], object]] = {
+            "latest": lambda _: board.latest(),
+            "state": lambda _: board.state(),
+            "explain": lambda subject: _parts(board.explain(subject)),
+        }
         # The server comes first, so that a taken port or a missing package is told before a long read.
-        with DashboardServer(port, lambda: board.state(), lambda who: _parts(board.explain(who))) as server:
+        with DashboardServer(port, routes) as server:
             board = Board(read, question.config, is_live=not sources)
             question.tell_notes()
             print(f"Open {server.url} (Ctrl-C stops it)", flush=True)

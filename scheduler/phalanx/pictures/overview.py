@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from phalanx.config import Config
-from phalanx.manifests import Objects
+from msgspec import structs
+
 from phalanx.model import Node
 from phalanx.pictures.resources import accelerators_first, is_accelerator
 from phalanx.pictures.waiting import Waiting, waiting_work
-from phalanx.simulate import Options, Simulator
-from phalanx.simulate.answers.common import Result, notes_on
+from phalanx.simulate import Simulator
+from phalanx.simulate.answers.common import Result
+from phalanx.simulate.answers.explain import QueueTurn
 from phalanx.simulate.answers.usage import measured_resources
 from phalanx.simulate.helpers import taint_text
 from phalanx.simulate.node_copies import PASSING_TAINTS
@@ -45,17 +46,17 @@ class Overview(Result, frozen=True):
     blocks: dict[str, dict[int, int]]
     """For each accelerator: how many open nodes have exactly so many free."""
     quotas: list[QuotaUse]
-    waiting: list[Waiting]
-    waiting_left_out: int
-    waiting_gangs: int
-    waiting_pods: int
     notes: list[str]
+    waiting: list[Waiting] | None = None
+    """None until the queue has had its turn."""
+    waiting_left_out: int = 0
+    waiting_gangs: int = 0
+    waiting_pods: int = 0
 
 
-def overview(objects: Objects, config: Config) -> Overview:
-    served = {profile.scheduler_name for profile in config.profiles}
-    options = Options(pending_pods=lambda pod: pod.spec.scheduler_name in served, preemption="planned")
-    simulator = Simulator(objects, config, options)
+def overview(turn: QueueTurn) -> Overview:
+    """Call it before the turn is taken, since that places pods."""
+    simulator, config = turn.simulator, turn.simulator.config
     resources = accelerators_first(measured_resources(simulator.snapshot.nodes), config)
     labels: dict[tuple[str, str], int] = {}
     nodes = [
@@ -72,20 +73,18 @@ def overview(objects: Objects, config: Config) -> Overview:
     blocks = {
         name: _blocks(nodes, index) for index, name in enumerate(resources) if is_accelerator(name, config)
     }
-    quotas = list(_quotas(simulator))
-    # This comes last, since it places pods.
-    waiting = waiting_work(simulator)
-    return Overview(
-        resources,
-        list(labels),
-        nodes,
-        blocks,
-        quotas,
-        waiting[:_MOST_WAITING],
-        len(waiting[_MOST_WAITING:]),
-        sum(each.is_gang for each in waiting),
-        sum(each.pods for each in waiting),
-        [*objects.notes, *notes_on(simulator)],
+    notes = [*simulator.source.notes, *turn.notes]
+    return Overview(resources, list(labels), nodes, blocks, list(_quotas(simulator)), notes)
+
+
+def with_waiting(before: Overview, turn: QueueTurn) -> Overview:
+    waiting = waiting_work(turn)
+    return structs.replace(
+        before,
+        waiting=waiting[:_MOST_WAITING],
+        waiting_left_out=len(waiting[_MOST_WAITING:]),
+        waiting_gangs=sum(each.is_gang for each in waiting),
+        waiting_pods=sum(each.pods for each in waiting),
     )
 
 

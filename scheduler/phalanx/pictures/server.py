@@ -2,7 +2,7 @@
 
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs
@@ -18,8 +18,9 @@ _ADDRESS = "127.0.0.1"
 class DashboardServer(ThreadingHTTPServer):
     """The answers take long and run event loops of their own, so each request has a thread."""
 
-    def __init__(self, port: int, state: Callable[[], object], explain: Callable[[str], object]) -> None:
-        self.state, self.explain = state, explain
+    def __init__(self, port: int, routes: Mapping[str, Callable[[str], object]]) -> None:
+        """Each route is given the query's `subject`."""
+        self.routes = routes
         self.page = build_page("dashboard", asks_server=True)
         # Not a cookie, which a browser would also send to other users' ports.
         self.token = secrets.token_urlsafe(24)
@@ -48,10 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.FORBIDDEN, "open the whole address that `phalanx dashboard` printed")
         elif not route:
             self._send(HTTPStatus.OK, "text/html", self.server.page.html)
-        elif route == "state":
-            self._answer(self.server.state)
-        elif route == "explain":
-            self._answer(lambda: self.server.explain(parse_qs(query).get("subject", [""])[0]))
+        elif find := self.server.routes.get(route):
+            self._answer(lambda: find(parse_qs(query).get("subject", [""])[0]))
         else:
             self._refuse(HTTPStatus.NOT_FOUND, "there is no such page")
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 from phalanx.model import Pod
 from phalanx.model.requests import sum_of
-from phalanx.simulate import Simulator
 from phalanx.simulate.answers.common import Result
+from phalanx.simulate.answers.explain import QueueTurn
 from phalanx.simulate.helpers import is_pending
 
 
@@ -23,11 +23,12 @@ class Waiting(Result, frozen=True):
     message: str
 
 
-def waiting_work(simulator: Simulator) -> list[Waiting]:
-    """Gangs first, and then the oldest first. It gives the queue its turn."""
+def waiting_work(turn: QueueTurn) -> list[Waiting]:
+    """Gangs first, and then the oldest first. It takes the turn."""
+    simulator = turn.simulator
     pending = [*filter(is_pending, simulator.api.pods()), *simulator.left_out]
     others = {pod.uid for pod in simulator.left_out}
-    simulator.run()
+    turn.take()
 
     def verdict(pod: Pod) -> tuple[str, str]:
         if pod.uid in others:

@@ -1,6 +1,7 @@
 """Runs the engine's coroutines, nearly all of which finish without waiting when the API is in memory."""
 
 import asyncio
+import selectors
 import weakref
 from collections import deque
 from collections.abc import Coroutine
@@ -12,7 +13,8 @@ class Jobs:
     """A task costs more than a placement, so one task runs job after job until one of them waits."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        # A forked process can go on with `poll`, whereas it loses a kqueue and shares an epoll.
+        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
         self.tasks: set[asyncio.Task[None]] = set()
         self._unstarted: deque[Coroutine[Any, Any, None]] = deque()
         self._turn = 0

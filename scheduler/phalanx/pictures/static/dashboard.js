@@ -3,6 +3,7 @@ const RETRY_SECONDS = 10;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 const moment = new Intl.DateTimeFormat("en-GB", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 const nodeOfCell = new WeakMap();
+const working = (text) => make("span.quiet.working", text);
 let cluster;
 
 function amount(resource, value) {
@@ -32,7 +33,9 @@ function showTiles() {
       const use = useOf(cluster.nodes, resource);
       return tile(`${resource} requested`, use.percent, use.text);
     }),
-    tile("Waiting", counted(cluster.waitingGangs, "gang"), counted(cluster.waitingPods, "pod")),
+    cluster.waiting
+      ? tile("Waiting", counted(cluster.waitingGangs, "gang"), counted(cluster.waitingPods, "pod"))
+      : tile("Waiting", "…", working("Trying the queue")),
   );
 }
 
@@ -133,6 +136,7 @@ function showQuotas() {
 }
 
 function showWaiting(resource) {
+  if (!cluster.waiting) return byId("waiting").replaceChildren(working("Trying the queue"));
   const rows = cluster.waiting.map((each) => {
     const others = each.isGang || each.pods === 1 ? "" : ` and ${number(each.pods - 1)} more`;
     const link = make("button.link", each.subject.replace(/^pod\//, ""));
@@ -160,7 +164,7 @@ async function ask(route) {
 
 async function explain(subject) {
   byId("subject").textContent = subject;
-  byId("explanation").replaceChildren(make("p.quiet", "Trying the queue…"));
+  byId("explanation").replaceChildren(working("Looking for what would start it"));
   byId("explain").showModal();
   const parts = await ask(`explain?${new URLSearchParams({ subject })}`).catch((error) => [error.message]);
   if (byId("subject").textContent !== subject) return;
@@ -189,7 +193,9 @@ function take(state) {
 }
 
 async function refresh() {
+  byId("status").classList.add("working");
   const state = await ask("state").catch((error) => ({ problem: error.message, refreshIn: RETRY_SECONDS }));
+  byId("status").classList.remove("working");
   byId("problem").hidden = !state.problem;
   byId("problem").textContent = `This picture is out of date: ${state.problem}`;
   // A hidden tab gets no frames, so it costs the API server nothing.
@@ -200,4 +206,5 @@ async function refresh() {
 byId("resource").onchange = byId("label").onchange = show;
 byId("close").onclick = () => byId("explain").close();
 document.onmouseover = showTip;
-refresh();
+// What is known already comes at once, while `state` waits for the queue or for a new reading.
+ask("latest").then(take).finally(refresh);

@@ -61,61 +61,91 @@ def explain(
 ) -> Explanation:
     """`subject` is `[pod/][NAMESPACE/]NAME` or `pg/[NAMESPACE/]NAME`. The whole queue has its turn first."""
     objects, config = as_objects(cluster), config or default_config()
-    title, asked = _find(objects, subject, namespace)
-    names = {profile.scheduler_name for profile in config.profiles}
-    served = names | {pod.spec.scheduler_name for pod in asked}
-    options = Options(
-        exclude_nodes=exclude_nodes,
-        ignore_pods_on_excluded_nodes=True,
-        pending_pods=lambda pod: pod.spec.scheduler_name in served,
-        preemption="planned",
-    )
-    simulator = Simulator(objects, config, options)
-    notes = notes_on(simulator)
-    waiting = [pod for pod in asked if is_pending(pod)]
-    for other in sorted({pod.spec.scheduler_name for pod in waiting} - names):
-        notes.append(
-            f"it waits for scheduler {other}; profile {simulator.framework.name} stands in for that here"
+    title, asked = find_subject(objects, subject, namespace)
+    others = {pod.spec.scheduler_name for pod in asked}
+    return QueueTurn(objects, config, others, exclude_nodes).explain(title, asked)
+
+
+class QueueTurn:
+    """One turn of the whole queue, in which victims are chosen but stay."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        config: Config,
+        other_schedulers: Collection[str] = (),
+        exclude_nodes: Collection[str] = (),
+    ) -> None:
+        self._profiles = {profile.scheduler_name for profile in config.profiles}
+        self._served = served = {*self._profiles, *other_schedulers}
+        options = Options(
+            exclude_nodes=exclude_nodes,
+            ignore_pods_on_excluded_nodes=True,
+            pending_pods=lambda pod: pod.spec.scheduler_name in served,
+            preemption="planned",
         )
-    gang = _gang(simulator, title, asked)
-    facts = None
-    if gang:
-        quorum = gang.group.min_member if gang.group else None
-        facts = GroupFacts(str(gang.ref), quorum, gang.started, gang.counts[Stage.UNBOUND])
-    if not waiting:
-        return _settled(title, asked, facts, notes)
+        self.simulator = Simulator(objects, config, options)
+        self.notes = notes_on(self.simulator)
+        self._facts = {ref: _facts(gang) for ref, gang in self.simulator.engine.shared.cache.gangs.items()}
+        self._is_taken = False
 
-    simulator.run()
-    placements = {pod.key: node for pod in waiting if (node := simulator.node_of(pod))}
-    waiting = [simulator.api.latest(pod) or pod for pod in waiting if pod.key not in placements]
-    if not waiting:
-        message = "nothing stops it: the scheduler would place it now"
-        return Explanation(title, "fits", message, placements=placements, group=facts, notes=notes)
+    def take(self) -> None:
+        if not self._is_taken:
+            self.simulator.run()
+            self._is_taken = True
 
-    status = simulator.why(waiting[0])
-    nominated = {pod.key: node for pod in waiting if (node := simulator.nominator.node_of(pod))}
-    victims = _victims(simulator.evicted, set(nominated.values()))
-    start = next(
-        (each.start for each in simulator.holdings().values() if gang and each.gang == gang.ref), None
-    )
-    cure = Cure(simulator, waiting, gang)
-    return Explanation(
-        title,
-        "preempts" if nominated else "waits",
-        status.message,
-        status.reason,
-        placements | nominated,
-        victims,
-        facts,
-        cure.pod.key,
-        len(simulator.snapshot.nodes),
-        cure.filters,
-        cure.misses,
-        cure.changes or [Change("resolve", f"resolve: {status.message}")],
-        cure.alternative,
-        notes,
-        datetime.fromtimestamp(int(start), UTC) if start else None,
-    )
+    def covers(self, asked: Sequence[Pod]) -> bool:
+        """Whether `explain` would put no further pods into the queue for these."""
+        return all(pod.spec.scheduler_name in self._served for pod in asked)
+
+    def explain(self, title: str, asked: Sequence[Pod]) -> Explanation:
+        """Only once, since trying cures moves the scheduler's queue, dice and clock."""
+        simulator, waiting = self.simulator, list(filter(is_pending, asked))
+        notes = self.notes + [
+            f"it waits for scheduler {other}; profile {simulator.framework.name} stands in for that here"
+            for other in sorted({pod.spec.scheduler_name for pod in waiting} - self._profiles)
+        ]
+        gang = _gang(simulator, title, asked)
+        facts = self._facts.get(gang.ref) if gang else None
+        if not waiting:
+            return _settled(title, asked, facts, notes)
+
+        self.take()
+        placements = {pod.key: node for pod in waiting if (node := simulator.node_of(pod))}
+        waiting = [simulator.api.latest(pod) or pod for pod in waiting if pod.key not in placements]
+        if not waiting:
+            message = "nothing stops it: the scheduler would place it now"
+            return Explanation(title, "fits", message, placements=placements, group=facts, notes=notes)
+
+        status = simulator.why(waiting[0])
+        nominated = {pod.key: node for pod in waiting if (node := simulator.nominator.node_of(pod))}
+        victims = _victims(simulator.evicted, set(nominated.values()))
+        start = next(
+            (each.start for each in simulator.holdings().values() if gang and each.gang == gang.ref), None
+        )
+        cure = Cure(simulator, waiting, gang)
+        return Explanation(
+            title,
+            "preempts" if nominated else "waits",
+            status.message,
+            status.reason,
+            placements | nominated,
+            victims,
+            facts,
+            cure.pod.key,
+            len(simulator.snapshot.nodes),
+            cure.filters,
+            cure.misses,
+            cure.changes or [Change("resolve", f"resolve: {status.message}")],
+            cure.alternative,
+            notes,
+            datetime.fromtimestamp(int(start), UTC) if start else None,
+        )
+
+
+def _facts(gang: Gang) -> GroupFacts:
+    quorum = gang.group.min_member if gang.group else None
+    return GroupFacts(str(gang.ref), quorum, gang.started, gang.counts[Stage.UNBOUND])
 
 
 def _victims(evicted: Sequence[Pod], nodes: Collection[str]) -> list[str]:
@@ -124,7 +154,8 @@ def _victims(evicted: Sequence[Pod], nodes: Collection[str]) -> list[str]:
     return sorted(pod.key for pod in evicted if (pod.group or pod.uid) in units)
 
 
-def _find(objects: Objects, subject: str, namespace: str) -> tuple[str, list[Pod]]:
+def find_subject(objects: Objects, subject: str, namespace: str = "default") -> tuple[str, list[Pod]]:
+    """Its title and its pods."""
     first, _, rest = subject.partition("/")
     kind = first.lower() if rest and first.lower() in (*_GROUP_WORDS, "po", "pod", "pods") else ""
     given, _, name = (rest if kind else subject).rpartition("/")
