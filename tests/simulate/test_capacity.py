@@ -210,6 +210,17 @@ def test_copies_with_one_hard_spread_are_counted_without_placing_each():
     assert sum(tried) < 20
 
 
+def test_a_spread_that_selects_a_nominated_pod_is_not_counted_in_bulk(monkeypatch):
+    sizes = {"promised": (6, "x"), "roomy": (11, "x"), "other": (12, "y")}
+    cluster = [make_node(name, cpu=cpu, labels={"zone": zone}) for name, (cpu, zone) in sizes.items()]
+    cluster.append(make_pod("nominee", cpu=1, labels=WEB) | {"status": {"nominatedNodeName": "promised"}})
+    web = workload("Deployment", "web", cpu=1, topologySpreadConstraints=[spread("zone", WEB)])
+    monkeypatch.setattr(bulk, "_ALWAYS_SCORED", 0)
+    in_bulk = capacity(cluster, [web]).counts
+    monkeypatch.setattr(counting, "fill_in_bulk", lambda *_: bulk.Filling({}, False))
+    assert in_bulk == capacity(cluster, [web]).counts
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_counting_a_spread_in_bulk_agrees_with_placing_each_copy(seed, monkeypatch):
     dice, cluster = Random(seed), []

@@ -18,7 +18,9 @@ SPREAD, _RESERVATION = "PodTopologySpread", "Reservation"
 
 def can_count_apart(simulator: Simulator, sieve: Sieve, first: Sequence[Pod], second: Sequence[Pod]) -> bool:
     """Given two copies, of which the sieve has the second. Held nodes and a `sole_spread` are left aside."""
-    return not sieve.refusal and _nodes_are_independent(simulator, sieve) and _are_alike(sieve, first, second)
+    if sieve.refusal or _spread_counts_a_nominee(sieve):
+        return False
+    return _nodes_are_independent(simulator, sieve) and _are_alike(sieve, first, second)
 
 
 def steps_by_node(sieve: Sieve) -> list[FilterStep]:
@@ -35,10 +37,24 @@ def sole_spread(sieve: Sieve) -> SpreadConstraint | None:
     return hard[0] if len(hard) == 1 and is_enforced and not pod.group else None
 
 
+def _nominees(sieve: Sieve) -> list[Pod]:
+    return [each for pods in sieve.framework.handle.nominator.by_node.values() for each in pods.values()]
+
+
+def _spread_counts_a_nominee(sieve: Sieve) -> bool:
+    """It counts only against its own node, so the order in which a domain's nodes fill decides the total."""
+    if not (spread := sole_spread(sieve)):
+        return False
+    selector = compile_selector(spread.label_selector)
+    return any(
+        each.namespace == sieve.pod.namespace and selector.matches(each.labels) for each in _nominees(sieve)
+    )
+
+
 def _are_alike(sieve: Sieve, first: Sequence[Pod], second: Sequence[Pod]) -> bool:
     """They differ in name, and those of a StatefulSet or an Indexed Job in labels that others may shun."""
     pod, handle = sieve.pod, sieve.framework.handle
-    nominees = (each for pods in handle.nominator.by_node.values() for each in pods.values())
+    nominees = _nominees(sieve)
     # The labels that tell gangs apart are made up, so nothing selects them.
     sibling = second[-1] if second[1:] else first[0]
     if pod.labels != sibling.labels and (
