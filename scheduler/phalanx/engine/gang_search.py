@@ -1,9 +1,11 @@
 """Finds nodes for enough members of a gang at once: anywhere, or in each of its layout's sets in turn."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from phalanx.cluster.changes import Wake
 from phalanx.cluster.gangs import Gang
 from phalanx.engine.findings import Findings
 from phalanx.engine.members import Members
@@ -51,6 +53,18 @@ def rehearse(
             return {each.pod.uid: each.node_name for each in trial.placements}
     except RefusedError:
         return {}
+
+
+def cures_with_evictions(shared: Shared, members: Members) -> Iterable[Wake]:
+    """What could let evictions start the gang. What stopped it first may be just what they would clear."""
+    snapshot, priority = shared.cache.snapshot, min(pod.priority for pod in members.pods)
+    if not snapshot.has_pods_below(priority):
+        return ()
+    resources = {name for alike in members.shapes for name in alike[0].spec.requests.amounts}
+    staying = {
+        name: snapshot.nodes.requested(name) - snapshot.requested_below(priority, name) for name in resources
+    }
+    return Room(shared, members.pods, members.shape_of, ChainMap(staying, snapshot.table.requested)).cures()
 
 
 def _is_too_large(trial: Trial, members: Members, findings: Findings) -> bool:

@@ -1,10 +1,10 @@
 """Runs PreFilter and Filter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from phalanx.cluster.arrays import Mask
-from phalanx.cluster.changes import Change
+from phalanx.cluster.changes import Change, Wake
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
 from phalanx.framework.concerns import Lineups
@@ -165,13 +165,16 @@ class Filtering:
         else:
             explain(self._telling(state, pod), diagnosis, state, pod, nodes)
         if self._snapshot.has_pods_below(pod.priority):
-            # Evictions may be of no use only because of a filter that no node got as far as.
-            diagnosis.wakes.update(*(step.plugin.wakes_on for step in self.active(state) if step.reads_pods))
-            static = (step for step in self.active(state) if step.plugin.depends_on.is_static)
-            diagnosis.wakes.update(
-                *(step.wakes(pod, ()) for step in static if step.cached(state, pod) is False)
-            )
+            diagnosis.wakes.update(self.hidden_cures(state, pod))
         return diagnosis
+
+    def hidden_cures(self, state: CycleState, pod: Pod) -> Iterator[Wake]:
+        """Evictions may be of no use only because of a filter that no node got as far as."""
+        for step in self.active(state):
+            if step.reads_pods:
+                yield from step.plugin.wakes_on
+            elif step.plugin.depends_on.is_static and step.cached(state, pod) is False:
+                yield from step.wakes(pod, ())
 
     def _taken(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         """Those of the nodes that do not pass once their nominated pods are counted."""

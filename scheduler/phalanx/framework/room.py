@@ -134,6 +134,8 @@ class Room:
         if refusal and (self._is_present or refusal.code is not Code.UNSCHEDULABLE):
             self.wakes |= framework.wakes_of([refusal.plugin])
             return np.zeros(len(nodes), np.int64)
+        if not self._is_present:
+            self.wakes.update(framework.filtering.hidden_cures(state, pod))
         limit = np.full(len(nodes), _MANY)
         for step in framework.filtering.active(state):
             plugin = step.plugin
