@@ -3,7 +3,8 @@
 import pytest
 
 from phalanx.framework import Depends, PerNodeFilter, Signal, Status
-from phalanx.testing import Harness, make_node
+from phalanx.model import TOPOLOGY_REQUIRED
+from phalanx.testing import Harness, make_node, make_pod, pod_affinity, pod_term
 from tests.gangs.support import gang, running, slots
 
 
@@ -76,3 +77,29 @@ def test_a_large_gang_that_lacks_room_still_preempts():
     harness = Harness([*slots(64, 64), running("other", "n0"), *gang("g", 128, priority=1)])
     harness.run()
     assert harness.evicted() == ["other"]
+
+
+NEAR_DB = pod_affinity(near=[pod_term("zone", {"app": "db"})])
+# Of a gang that takes 128 GPUs and 128 cpus.
+WAYS_TO_REFUSE = {"seated": (64, {}), "estimated": (128, {}), "by domain": (64, {TOPOLOGY_REQUIRED: "zone"})}
+
+
+@pytest.mark.parametrize(("size", "rules"), WAYS_TO_REFUSE.values(), ids=WAYS_TO_REFUSE)
+@pytest.mark.parametrize(
+    ("member", "others", "cure"),
+    [
+        ({"affinity": NEAR_DB}, [], lambda h: h.add(make_pod("db", labels={"app": "db"}, priority=1))),
+        ({}, [running("equal", "n0", gpus=0, cpu=2, priority=1)], lambda h: h.delete("Pod", "equal")),
+    ],
+    ids=["the pod that it follows comes", "an equal frees another resource"],
+)
+def test_a_gang_preempts_as_soon_as_that_would_help(size, rules, member, others, cure):
+    nodes = [make_node(name, gpus=64, cpu=64, labels={"zone": "a"}) for name in ("n0", "n1")]
+    group, *pods = gang("g", size, priority=1, gpus=128 // size, cpu=128 // size, **member)
+    group["metadata"]["annotations"] = rules
+    harness = Harness([*nodes, running("low", "n0", gpus=8), *others, group, *pods])
+    harness.advance(2)
+    assert harness.evicted() == []
+    cure(harness)
+    harness.advance(2)
+    assert harness.evicted() == ["low"]

@@ -3,7 +3,7 @@
 import pytest
 
 from phalanx.framework import Change, Layout, LayoutPlugin, NodeSet, PerNodeFilter, Status
-from phalanx.testing import Harness, make_disruption_budget, make_node, make_pod
+from phalanx.testing import Harness, make_disruption_budget, make_node, make_pod, make_quota
 from tests.gangs.support import running
 from tests.placement.support import gang
 from tests.reservation.support import held
@@ -59,6 +59,47 @@ def test_a_later_pod_is_placed_before_the_search_is_over():
     h.advance(1)
     assert len(tried(h)) == NODES
     assert "after 1 there is no node for g-1" in h.why("g-0").message
+
+
+def rival(name="rival", **pod):
+    return make_pod(name, gpus=SIZE, nodeSelector={"open": "yes"}, **pod)
+
+
+def quotas(own, other):
+    return [make_quota("default", own), make_quota("other", other), make_quota("idle", 1000)]
+
+
+@pytest.mark.parametrize(
+    ("member", "others", "winner"),
+    [
+        ({"priority": 10}, [rival()], "g-0"),
+        ({"priority": 10}, gang(SIZE, HOSTNAME, name="rival", priority=5), "g-0"),
+        ({}, [*quotas(SIZE, 0), rival(namespace="other")], "g-0"),
+        ({"priority": 10}, [*quotas(0, SIZE), rival(namespace="other")], "rival"),
+        ({"priority": 10, "preemptionPolicy": "Never"}, [rival()], "rival"),
+    ],
+    ids=["a lower pod", "a lower gang", "a borrower", "a guaranteed pod", "no preemption"],
+)
+def test_nothing_takes_its_room_between_turns_only_to_be_evicted(member, others, winner):
+    h = cluster(open=[NODES - 1], **member)
+    h.run()
+    h.add(*others)
+    assert (h.advance(1)[winner], h.evicted()) == (f"n{NODES - 1}", [])
+
+
+def test_the_highest_of_two_searches_goes_on_first():
+    h = cluster(open=[NODES - 1], priority=5)
+    h.run()
+    h.add(*gang(SIZE, HOSTNAME, name="top", priority=10), rival())
+    assert (h.advance(1)["top-0"], h.evicted()) == (f"n{NODES - 1}", [])
+
+
+def test_lower_pods_follow_a_search_in_vain_at_once_and_in_their_order():
+    h = cluster(priority=10)
+    h.add(*(make_pod(f"low{i}") for i in range(5)))
+    h.run()
+    assert [each.name for each in h.client.writes if each.verb == "bind"] == [f"low{i}" for i in range(5)]
+    assert len(tried(h)) == NODES
 
 
 def test_a_search_that_has_ended_in_vain_is_not_repeated_while_nothing_changes():
@@ -122,7 +163,7 @@ def test_a_what_if_is_answered_in_one_turn():
 
 def test_the_search_for_victims_takes_turns_too_and_reaches_the_last_domain():
     h = cluster(*hogs(), open=[0], priority=10)
-    h.add(make_pod("later"))
+    h.add(make_pod("later", priority=10))
     assert ("later" in h.run(), h.evicted()) == (True, [])
     h.advance(1)
     assert h.evicted() == ["hog00"]

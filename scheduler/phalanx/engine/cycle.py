@@ -61,6 +61,7 @@ class Cycle:
         unit.effort += self.shared.work
         if unit.busy or not pods or unit.place is not Place.OUT:
             return
+        unit.progress = None
         if unit.must_back_off:
             self.queue.back_off(unit, self.shared.now)
         else:

@@ -8,7 +8,7 @@ from phalanx.cluster.gangs import Gang
 from phalanx.engine.attempts import Attempt
 from phalanx.engine.binder import Binder
 from phalanx.engine.findings import Findings
-from phalanx.engine.gang_search import search
+from phalanx.engine.gang_search import cures_with_evictions, search
 from phalanx.engine.members import Members
 from phalanx.engine.progress import Progress
 from phalanx.engine.queue import Queue
@@ -49,7 +49,7 @@ class GangStart:
     def run(self, quorum: Quorum, wait: Wait) -> Iterator[None]:
         shared, unit = self._shared, quorum.unit
         paused = unit.progress if unit.progress and unit.progress.question == _question(unit) else None
-        if paused and shared.now < self._next_turn_at:
+        if paused and not paused.is_urgent and shared.now < self._next_turn_at:
             # Or several long searches would keep the engine between them.
             self._queue.pause(unit, self._next_turn_at)
             return
@@ -111,6 +111,8 @@ class GangStart:
             return
         unit.effort += progress.findings.effort or 1
         wait.changes |= progress.wakes
+        if is_curable and not (refusal or remedy.nominate):
+            wait.changes.update(cures_with_evictions(self._shared, members))
         wait.missed = progress.missed
         self._refusals.refuse(unit, members.pods, status, remedy, wait, gang)
         wait.at_most(self._repair.review(unit, gang, timeout, status.message))
@@ -128,7 +130,7 @@ class GangStart:
         for sweep in (progress.for_room, progress.for_victims):
             sweep.end_turn(shared.cache.snapshot.nodes)
         progress.findings.effort += shared.work
-        progress.question, unit.progress = _question(unit), progress
+        progress.question, progress.is_urgent, unit.progress = _question(unit), False, progress
         self._next_turn_at = shared.now + _BETWEEN_TURNS
         self._queue.pause(unit, self._next_turn_at)
 

@@ -15,3 +15,5 @@ class Progress:
         """The changes between its turns, which may have opened a set that it had ruled out."""
         self.question: object = None
         """What was being searched for, as of the last turn."""
+        self.is_urgent = False
+        """Whether its next turn comes at once, because work that it could evict waits behind it."""

@@ -15,6 +15,7 @@ from operator import attrgetter
 from phalanx.cluster.changes import OWN_POD_REMOVED, Change, Signal, Wake, vacated
 from phalanx.engine.active import Active
 from phalanx.engine.parked import Parked
+from phalanx.engine.paused import Paused
 from phalanx.engine.retry_budget import RetryBudget
 from phalanx.engine.stirred import Stirred
 from phalanx.engine.timeouts import Timeouts
@@ -50,7 +51,7 @@ class Queue:
         self._active = Active(shared, self._stirred.is_worth_a_try)
         self._shares.waiting_in = self._waiting_in
         self._busy_gangs: dict[Unit, None] = {}
-        self._paused: set[Unit] = set()
+        self._paused = Paused(shared.shares)
         self._timeouts = Timeouts()
         self._stands_until = math.inf
         self.arrivals: Counter[tuple[Place, str]] = Counter()
@@ -113,6 +114,10 @@ class Queue:
             first.ticket = next(self._tickets)
             self._active.push(first)
             return None
+        if self._paused.units and (searcher := self._paused.hurry_past(first)):
+            first.seniority, first.ticket = first.seniority or first.ticket, next(self._tickets)
+            self._active.push(first, first.seniority)
+            first = searcher
         if self._shared.nominator.by_node and first.leader.namespace in self._active.lines:
             # Its nomination may have kept out a higher priority of its namespace.
             first.may_be_early |= any(map(self._shared.nominator.node_of, first.pods.values()))
@@ -134,7 +139,7 @@ class Queue:
 
     def pause(self, unit: Unit, until: float) -> None:
         """Between two turns of one try, which is no failure. Its `progress` notes the changes meanwhile."""
-        self._paused.add(unit)
+        self._paused.units[unit] = None
         self._set_timer(unit, Place.BACKOFF, until, "SearchPaused")
 
     def hold(self, unit: Unit) -> None:
@@ -161,8 +166,8 @@ class Queue:
         unit.place, unit.ticket = Place.OUT, 0
 
     def wake(self, changes: Sequence[Wake], now: float) -> None:
-        if self._paused:
-            self._tell_paused(changes)
+        if self._paused.units:
+            self._paused.tell(changes)
         if not self._parked.spots or self._parked.awaited.isdisjoint(changes):
             return
         cause = changes[0]
@@ -190,13 +195,6 @@ class Queue:
     @property
     def next_due(self) -> float:
         return min(self._timeouts.next_due, self._stands_until, self._stirred.next_due)
-
-    def _tell_paused(self, changes: Sequence[Wake]) -> None:
-        for unit in list(self._paused):
-            if unit.progress and unit.pods:
-                unit.progress.missed.update(changes)
-            else:
-                self._paused.remove(unit)
 
     def _waiting_in(self, namespace: str) -> list[Collection[Pod]]:
         line, bays = self._active.lines.get(namespace), self._parked.helped_by([vacated(namespace)])
