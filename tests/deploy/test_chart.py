@@ -145,6 +145,18 @@ def test_a_second_release_cannot_serve_a_name_that_one_serves_already(sandbox):
     install(sandbox, "first", "names", {"schedulerNames": ["training", "phalanx"]})
     with pytest.raises(HelmError, match='release first in namespace names already serves "phalanx"'):
         install(sandbox, "second", "names")
+    install(sandbox, "second", "names", {"schedulerNames": ["serving"]})
+    with pytest.raises(HelmError, match='already serves "training"'):
+        install(sandbox, "second", "names", {"schedulerNames": ["serving", "training"]})
+
+
+def test_a_release_from_before_names_were_listed_can_be_upgraded_despite_a_clash(sandbox):
+    install(sandbox, "old", "names")
+    unlisted = {"metadata": {"annotations": {"phalanx.scheduling/scheduler-names": None}}}
+    sandbox.client.patch("ClusterRole", "old-phalanx.names", unlisted)
+    install(sandbox, "new", "names")
+    assert "REVISION: 2" in install(sandbox, "old", "names")
+    assert "REVISION: 2" in install(sandbox, "new", "names")
 
 
 def test_two_releases_keep_to_their_pools_and_uninstalling_deletes_nothing_of_the_users(sandbox):

@@ -50,14 +50,20 @@ labels:
 
 {{/* Two releases with one scheduler name would each lead, and give away the same room. */}}
 {{- define "phalanx.refuseSharedNames" -}}
-{{- $ours := include "phalanx.schedulerNames" . | splitList "," -}}
+{{- $key := "phalanx.scheduling/scheduler-names" -}}
+{{- $ours := include "phalanx.schedulerNames" . -}}
+{{- /* Only names that are new to this release count, since refusing an upgrade would end no clash. */ -}}
+{{- $served := list -}}
+{{- with lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "phalanx.clusterName" .) -}}
+  {{- $served = dig "metadata" "annotations" $key $ours . | splitList "," -}}
+{{- end -}}
 {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items -}}
   {{- $notes := .metadata.annotations | default dict -}}
   {{- $release := get $notes "meta.helm.sh/release-name" -}}
   {{- $namespace := get $notes "meta.helm.sh/release-namespace" -}}
-  {{- if and $release (ne .metadata.name (include "phalanx.clusterName" $)) -}}
-    {{- range get $notes "phalanx.scheduling/scheduler-names" | splitList "," -}}
-      {{- if has . $ours -}}
+  {{- if $release -}}
+    {{- range get $notes $key | splitList "," -}}
+      {{- if and (has . (splitList "," $ours)) (not (has . $served)) -}}
         {{- fail (printf "release %s in namespace %s already serves %q: set schedulerNames to other names" $release $namespace .) -}}
       {{- end -}}
     {{- end -}}
