@@ -2,7 +2,7 @@
 
 import pytest
 
-from phalanx.framework import Change, Layout, LayoutPlugin, NodeSet, PerNodeFilter, Status
+from phalanx.framework import Change, Depends, Layout, LayoutPlugin, NodeSet, PerNodeFilter, Status
 from phalanx.testing import Harness, make_disruption_budget, make_node, make_pod, make_quota
 from tests.gangs.support import running
 from tests.placement.support import gang
@@ -152,6 +152,31 @@ def test_two_long_searches_do_not_keep_the_engine_between_them():
     alone.plugin("OnlyOpenNodes").tried.clear()
     alone.advance(0.03)
     assert 0 < first == len(alone.plugin("OnlyOpenNodes").tried)
+
+
+@pytest.mark.parametrize("hopeless", [1, 3])
+def test_searches_that_a_busy_cluster_keeps_restarting_do_not_starve_a_later_one(hopeless):
+    class Shut(PerNodeFilter):
+        depends_on = Depends.NODE
+        wakes_on = frozenset({Change.POD_REMOVED})
+
+        def filter_key(self, pod):
+            return None
+
+        def filter_node(self, state, pod, node):
+            is_open = not pod.group or (pod.group.name, node.name) == ("g", f"n{NODES - 1}")
+            return None if is_open else Status.unresolvable("shut")
+
+    ahead = [each for i in range(hopeless) for each in gang(SIZE, HOSTNAME, name=f"x{i}")]
+    nodes = [make_node(f"n{i:02}", gpus=SIZE + i) for i in range(NODES)]
+    h = Harness([*nodes, *ahead], [Shut], defaults=True)
+    h.advance(2)
+    h.add(*gang(SIZE, HOSTNAME))
+    for i in range(25):
+        h.add(make_pod(f"brief{i}"))
+        h.advance(0.02)
+        h.delete("Pod", f"brief{i}")
+    assert home(h) == {f"n{NODES - 1}"}
 
 
 def test_a_what_if_is_answered_in_one_turn():

@@ -23,9 +23,6 @@ from phalanx.framework.shared import Shared
 from phalanx.framework.status import Code, Status
 from phalanx.framework.sweep import Sweep
 
-# Other pods have the engine for this long after each turn of a long search.
-_BETWEEN_TURNS = 0.025
-
 
 class Quorum(NamedTuple):
     """The members of a unit that must be placed together."""
@@ -44,14 +41,12 @@ class GangStart:
     ) -> None:
         self._shared, self._queue, self._binder = shared, queue, binder
         self._refusals, self._repair = refusals, repair
-        self._next_turn_at = 0.0
 
     def run(self, quorum: Quorum, wait: Wait) -> Iterator[None]:
         shared, unit = self._shared, quorum.unit
         paused = unit.progress if unit.progress and unit.progress.question == _question(unit) else None
-        if paused and not paused.is_urgent and shared.now < self._next_turn_at:
-            # Or several long searches would keep the engine between them.
-            self._queue.pause(unit, self._next_turn_at)
+        if paused and not paused.is_urgent and shared.now < self._queue.paused.next_turn_at:
+            self._queue.pause(unit, self._queue.paused.next_turn_at)
             return
         progress, unit.progress = paused or Progress(None if shared.is_what_if else len(unit.pods)), None
         members = Members(shared, unit.pods.values(), quorum.needed, unit.refused_nodes)
@@ -131,8 +126,7 @@ class GangStart:
             sweep.end_turn(shared.cache.snapshot.nodes)
         progress.findings.effort += shared.work
         progress.question, progress.is_urgent, unit.progress = _question(unit), False, progress
-        self._next_turn_at = shared.now + _BETWEEN_TURNS
-        self._queue.pause(unit, self._next_turn_at)
+        self._queue.pause(unit, self._queue.paused.end_turn(unit, shared.now))
 
 
 def _question(unit: Unit) -> object:

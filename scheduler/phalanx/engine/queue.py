@@ -22,7 +22,7 @@ from phalanx.engine.timeouts import Timeouts
 from phalanx.engine.units import Place, Unit
 from phalanx.framework.plugin import Wakes
 from phalanx.framework.shared import Shared
-from phalanx.framework.sharing import SHARES_CHANGED
+from phalanx.framework.sharing import BORROWED, SHARES_CHANGED
 from phalanx.model import Kind, Pod
 
 # In case a plugin's wake-up rule misses a change.
@@ -45,13 +45,14 @@ class Queue:
         self._shared, self._shares, self._budget = shared, shared.shares, RetryBudget(PARKED_AT_MOST)
         self._tickets = count(1)
         self._parked = Parked(shared.nominator)
+        self.awaited = self._parked.awaited
         self._stirred: Stirred = Stirred(
             shared, self._parked, self._budget, lambda *turn: self._active.push(*turn)
         )
         self._active = Active(shared, self._stirred.is_worth_a_try)
         self._shares.waiting_in = self._waiting_in
         self._busy_gangs: dict[Unit, None] = {}
-        self._paused = Paused(shared.shares)
+        self.paused = Paused(shared.shares)
         self._timeouts = Timeouts()
         self._stands_until = math.inf
         self.arrivals: Counter[tuple[Place, str]] = Counter()
@@ -94,6 +95,11 @@ class Queue:
                 self.offer_the_rest(other, self._shared.now)
         self._active.after_those_above(namespace, priority, action)
 
+    def after_possible_evictors(self, unit: Unit, action: Callable[[], None]) -> None:
+        """For a unit that has just borrowed. Calls it once those that waited for that have had a turn."""
+        self.wake((BORROWED,), self._shared.now)
+        self._active.after_the_stronger(unit.leader.priority, action)
+
     def pop(self, now: float) -> Unit | None:
         timeouts, stirred, self._stands_until = self._timeouts, self._stirred, math.inf
         if timeouts.heap and timeouts.heap[0][0] <= now:
@@ -111,10 +117,11 @@ class Queue:
             first.awaits_its_quorum or first.is_losing_members(self._shared.cache.evicting)
         ):
             self._stands_until = first.keeps_turn_until
+            self._active.borrowers.serve()
             first.ticket = next(self._tickets)
             self._active.push(first)
             return None
-        if self._paused.units and (searcher := self._paused.hurry_past(first)):
+        if self.paused.units and (searcher := self.paused.hurry_past(first)):
             first.seniority, first.ticket = first.seniority or first.ticket, next(self._tickets)
             self._active.push(first, first.seniority)
             first = searcher
@@ -139,7 +146,6 @@ class Queue:
 
     def pause(self, unit: Unit, until: float) -> None:
         """Between two turns of one try, which is no failure. Its `progress` notes the changes meanwhile."""
-        self._paused.units[unit] = None
         self._set_timer(unit, Place.BACKOFF, until, "SearchPaused")
 
     def hold(self, unit: Unit) -> None:
@@ -166,8 +172,8 @@ class Queue:
         unit.place, unit.ticket = Place.OUT, 0
 
     def wake(self, changes: Sequence[Wake], now: float) -> None:
-        if self._paused.units:
-            self._paused.tell(changes)
+        if self.paused.units:
+            self.paused.tell(changes)
         if not self._parked.spots or self._parked.awaited.isdisjoint(changes):
             return
         cause = changes[0]
