@@ -6,6 +6,7 @@ it. The long run, for so many clusters: python -m tests.devices.differential 100
 
 import sys
 from collections import Counter, defaultdict
+from contextlib import closing
 from typing import NamedTuple
 
 from phalanx.config import config_from
@@ -169,16 +170,7 @@ def device_hearings(seeds):
 
 def _ask(client, probe):
     client.create(probe)
-    events = client.watch("Pod", fields=f"metadata.name={_name(probe)}", timeout=300)
-    templates = sum("resourceClaimTemplateName" in each for each in probe["spec"]["resourceClaims"])
-    # The claim controller sometimes drops a claim from the status for a moment.
-    pod = next(
-        pod
-        for pod in (event["object"] for event in events)
-        if pod["status"].get("conditions")
-        and len(pod["status"].get("resourceClaimStatuses", ())) == templates
-    )
-    events.close()
+    pod = _ruled_on(client, probe)
     references = *pod["spec"]["resourceClaims"], *pod["status"].get("resourceClaimStatuses", ())
     claims = [
         client.get(CLAIM, each["resourceClaimName"]) for each in references if "resourceClaimName" in each
@@ -186,6 +178,20 @@ def _ask(client, probe):
     if "nodeName" not in pod["spec"]:
         client.delete("Pod", _name(pod))
     return pod, claims
+
+
+def _ruled_on(client, probe):
+    templates = sum("resourceClaimTemplateName" in each for each in probe["spec"]["resourceClaims"])
+    for nudge in range(20):
+        with closing(client.watch("Pod", fields=f"metadata.name={_name(probe)}", timeout=5)) as events:
+            for event in events:
+                status = event["object"]["status"]
+                # The claim controller sometimes drops a claim from the status for a moment.
+                if status.get("conditions") and len(status.get("resourceClaimStatuses", ())) == templates:
+                    return event["object"]
+        # On a busy machine the controller or kube-scheduler can miss a change, and wait for the next.
+        client.patch("Pod", _name(probe), {"metadata": {"labels": {"nudge": str(nudge)}}})
+    raise TimeoutError(f"{_name(probe)} got no ruling: {client.get('Pod', _name(probe))['status']}")
 
 
 def compare(hearing, covered):

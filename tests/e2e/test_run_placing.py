@@ -76,15 +76,15 @@ def test_a_pod_that_fits_nowhere_is_told_why_in_kube_schedulers_words(api, sandb
 
 def test_a_refusal_is_written_only_when_it_changes(api):
     add_nodes(api, make_node("node", cpu=1))
-    api.create(make_pod("pod", cpu=2))
+    api.create(make_pod("pod", nodeSelector={"disk": "ssd"}))
     first = wait_for_refusal(api, "pod", "0/1 nodes")
     wait_for_events(api, "pod", "FailedScheduling")
     version = api.get("Pod", "pod")["metadata"]["resourceVersion"]
 
     # Each of these wakes the pod, to the same answer.
-    for millicores in (1100, 1200, 1300):
-        api.patch("Node", "node", {"status": {"allocatable": {"cpu": f"{millicores}m"}}}, status=True)
-    api.create(make_pod("later", cpu="1300m"))
+    for disk in ("floppy", "tape", "hdd"):
+        api.patch("Node", "node", {"metadata": {"labels": {"disk": disk}}})
+    api.create(make_pod("later", nodeSelector={"disk": "hdd"}))
     wait_for_events(api, "later", "Scheduled")
     assert api.get("Pod", "pod")["metadata"]["resourceVersion"] == version
 

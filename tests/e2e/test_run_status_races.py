@@ -29,6 +29,7 @@ def test_a_message_that_changes_back_while_its_rewording_is_in_flight_ends_up_ri
         wait_for_refusal(api, "gang-1", "3 of 4")
         api.delete("Pod", "gang-2")
         wait_for_refusal(api, "gang-1", "2 of 4")
+        assert len(proxy.arrivals(patch)) == 2, "two writes to one pod could land in either order"
         released.set()
         wait_until(lambda: len(proxy.arrivals(patch)) > 2, "it to be put right")
         wait_for_refusal(api, "gang-0", "2 of 4")

@@ -53,6 +53,7 @@ class PodStatus:
         self._shared = engine.shared
         self._loop = asyncio.get_running_loop()
         self._wanted: dict[str, _Report] = {}
+        self._being_written: set[str] = set()
         self._outdated: set[str] = set()
         """The pods that have been written to since the watch last showed them."""
         self._shared.cache.pods.on_change(lambda old, new: self._outdated.discard(old.uid) if old else None)
@@ -90,6 +91,17 @@ class PodStatus:
             self._lanes.later(Lane.STATUS, uid, partial(self._write, uid))
 
     async def _write(self, uid: str) -> None:
+        # Of two writes at once, the later may arrive first, change nothing, and leave the other to land.
+        if uid in self._being_written:
+            self._write_after(_AFTER_CONFLICT, uid)
+            return
+        self._being_written.add(uid)
+        try:
+            await self._patch(uid)
+        finally:
+            self._being_written.remove(uid)
+
+    async def _patch(self, uid: str) -> None:
         report = self._wanted.pop(uid, None)
         pod = self._shared.cache.latest(report.pod) if report else None
         if report is None or pod is None or self._is_shown(report, pod):
