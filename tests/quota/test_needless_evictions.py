@@ -4,6 +4,7 @@ import pytest
 
 from phalanx.engine import precedence
 from phalanx.testing import make_gang, make_node, make_quota
+from phalanx.testing.constraints import taint
 from tests.quota.support import bound, cluster, settled, team_pods
 
 ON_NODE_0 = {"nodeSelector": {"kubernetes.io/hostname": "node-0"}}
@@ -111,3 +112,19 @@ def test_a_pod_keeps_the_room_of_its_own_quotas_victim_which_still_counts():
     harness.restart()
     harness.run()
     assert names(settled(harness)) == ["high-0"]
+
+
+def test_a_preemptor_that_a_loan_lets_in_goes_before_the_next_borrower():
+    """The gang lies across the min, and may go only once a's other pods fill that."""
+    gang = make_gang("g", 2, namespace="a", gpus=1, **ON_NODE_0)
+    harness = cluster(make_quota("a", 1), *gang, gpus=3)
+    settled(harness, *team_pods("free", 1, "urgent", gpus=3, priority=5, **ON_NODE_0))
+    elsewhere = team_pods("a", 2, nodeSelector={"kubernetes.io/hostname": "other"})
+    harness.add(make_node("other", gpus=2), *elsewhere, *team_pods("a", 1, "late", **ON_NODE_0))
+    assert (names(settled(harness)), harness.evicted()) == (["a-0", "a-1", "urgent-0"], ["g-0", "g-1"])
+
+
+def test_a_borrower_is_bound_at_once_if_the_preemptor_that_it_woke_still_cannot_start():
+    harness = with_a_claimant(*team_pods("b", 1))
+    harness.add(make_node("other", gpus=1, taints=[taint("a")]), *team_pods("a", 1, tolerations=[taint("a")]))
+    assert harness.run()["a-0"] == "other"

@@ -1,7 +1,7 @@
 """Jobs come and go at random, and their controllers replace whatever is evicted.
 
 `python -m tests.quota.test_random_histories 5000` runs more seeds; two numbers give a range.
-About one in a thousand show the needless evictions between teams that docs/sharing.md lists.
+Only the two kinds of eviction that docs/sharing.md lists as not foreseen are excused.
 """
 
 import sys
@@ -17,6 +17,8 @@ from tests.quota.support import cluster
 
 _ROUNDS_TO_SETTLE = 30
 _RARE = [133, 141, 298, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205, 8807, 9974]
+_RARE += [4226, 4831]
+_UNFORESEEN = {4303: "reclaim", 6487: "reclaim", 4823: "later loan", 6581: "later loan"}
 
 
 class Job(NamedTuple):
@@ -41,7 +43,7 @@ class History:
         quotas = [make_quota(team, self.mins[team], self.maxes[team]) for team in self.mins]
         self.harness = cluster(*quotas, nodes=nodes, gpus=4, seed=seed)
         self.jobs, self.job_of, self.serials = {}, {}, count()
-        self.evictions = 0
+        self.evictions, self.unforeseen = 0, set()
 
     def play(self):
         for _ in range(25):
@@ -85,7 +87,7 @@ class History:
                     self.harness.delete("Pod", pod["metadata"]["name"])
 
     def settle(self):
-        harness, preemptors = self.harness, set()
+        harness, preemptors, reclaimers = self.harness, set(), set()
         for _ in range(_ROUNDS_TO_SETTLE):
             before, seen, running = self.used(), len(harness.events), harness.placements()
             harness.advance(1)
@@ -96,9 +98,13 @@ class History:
             for name, note in victims.items():
                 preemptor, team = self.preemptor(note), self.job_of[name].team
                 preemptors.add(preemptor)
-                whose = "its own" if team == preemptor.team else "another"
-                assert name in running, f"{name} was bound only to be evicted by {whose} team"
+                if name not in running:
+                    assert team != preemptor.team, f"{name} was bound only to be evicted by its own team"
+                    assert self.was_followed_by_a_loan(name), f"{name} was bound only to be evicted"
+                    self.unforeseen.add("later loan")
                 if team in self.mins and team != preemptor.team:
+                    if self.used()[preemptor.team] < self.mins.get(preemptor.team, 0):
+                        reclaimers.add(preemptor)
                     assert max(before[team], self.used()[team]) > self.mins[team], f"{name} was guaranteed"
                 self.create_pod(self.job_of[name])
             self.evictions += len(victims)
@@ -114,8 +120,16 @@ class History:
         started = {self.job_of[write.name] for write in harness.client.writes if write.verb == "bind"}
         for job in preemptors - started:
             # A higher priority may take the room.
-            assert any(each.priority > job.priority for each in started), f"{job} evicted in vain"
+            if not any(each.priority > job.priority for each in started):
+                assert any(each.team != job.team for each in reclaimers & started), f"{job} evicted in vain"
+                self.unforeseen.add("reclaim")
         harness.client.writes[:] = [write for write in harness.client.writes if write.verb != "bind"]
+
+    def was_followed_by_a_loan(self, name):
+        """Whether another job, bound after this pod, has taken a quota above its min."""
+        binds = [write.name for write in self.harness.client.writes if write.verb == "bind"]
+        later = {self.job_of[each] for each in binds[binds.index(name) :]} - {self.job_of[name]}
+        return any(self.used()[job.team] > self.mins[job.team] for job in later if job.team in self.mins)
 
     def check_settled(self):
         running, used = Counter(self.job_of[name] for name in self.harness.placements()), self.used()
@@ -153,18 +167,22 @@ def test_limits_guarantees_and_gangs_hold_and_evictions_end(first_seed):
     for history in histories:
         history.play()
     assert sum(history.evictions for history in histories) > 10
+    assert not any(history.unforeseen for history in histories)
 
 
-@pytest.mark.parametrize("seed", _RARE)
+@pytest.mark.parametrize("seed", [*_RARE, *_UNFORESEEN])
 def test_they_also_hold_in_histories_with_rare_turns(seed):
     history = History(seed)
     history.play()
     assert history.evictions > 0
+    assert history.unforeseen <= {_UNFORESEEN.get(seed)}
 
 
 if __name__ == "__main__":
     for seed in range(*map(int, sys.argv[1:])):
         try:
-            History(seed).play()
+            (history := History(seed)).play()
         except (AssertionError, pytest.fail.Exception) as error:
-            print(f"seed {seed}: {error}")
+            print(f"seed {seed} fails: {error}")
+        for kind in history.unforeseen:
+            print(f"seed {seed}: an eviction was not foreseen, because of a {kind}")

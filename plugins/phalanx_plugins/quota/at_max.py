@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from itertools import chain
 from operator import attrgetter
 
-from phalanx.framework import NODE_CHANGES, Change, Handle, Remedy, Wakes
+from phalanx.framework import NODE_CHANGES, Change, CycleState, Handle, Remedy, Wakes
 from phalanx.model import Pod
 from phalanx_plugins.preemption.rules import Loss, VictimRule
 from phalanx_plugins.preemption.victims import Choice, Cost, Victims, is_stuck
@@ -47,6 +47,13 @@ class AtMaxRule(VictimRule):
 
     def planning(self) -> AbstractContextManager[object]:
         return self._without_limits()
+
+    def await_nodes_for(self, pods: Sequence[Pod]) -> None:
+        """After a search in vain. The cycle stopped at the max, so it cannot tell what else is in the way."""
+        with self._without_limits():
+            for pod in {pod.spec: pod for pod in pods}.values() if self.wakes else ():
+                self.handle.find_node(state := CycleState(), pod)
+                self.wakes |= self.handle.diagnose(state, pod).wakes
 
     def settle(self, remedy: Remedy, pods: Sequence[Pod], victims: Victims) -> Remedy | None:
         seated = (pod for pod in pods if pod.uid in (remedy.nominate or ()))

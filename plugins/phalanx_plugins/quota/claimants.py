@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 
 from phalanx.framework import Handle, Signal
+from phalanx.framework.sharing import BORROWED
 from phalanx.model import PODS, GroupRef, Pod
 from phalanx_plugins.quota.accounts import Account
 
-BORROWED = Signal("ElasticQuotaBorrowed")
-"""A quota has borrowed more, so that more of its pods may be evicted."""
 WITHDRAWN = Signal("ElasticQuotaClaimWithdrawn")
 """A pod that may have had a claim was deleted while it waited."""
 
@@ -44,7 +43,8 @@ class Claimants:
                 self._announce(WITHDRAWN)
         if BORROWED in self._awaited and new and new.node_name and not (old and old.node_name):
             account = self._governed.get(new.namespace)
-            if account and account.borrows(new.held.amounts):
+            is_ours = old is not None and new.spec.scheduler_name in self._handle.scheduler_names
+            if account and not is_ours and account.borrows(new.held.amounts):
                 self._announce(BORROWED)
 
     def _announce(self, signal: Signal) -> None:

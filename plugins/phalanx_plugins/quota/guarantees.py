@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from phalanx.framework import OWN_POD_REMOVED, Handle, Ints, NodeInfo, Remedy
+from phalanx.framework.sharing import BORROWED
 from phalanx.model import Amounts, GroupRef, Pod, sum_of
 from phalanx_plugins.preemption.rules import Loss, Lost, VictimRule, is_doomed
 from phalanx_plugins.preemption.victims import Victims
 from phalanx_plugins.quota.accounts import Account
-from phalanx_plugins.quota.claimants import BORROWED, Claimants
+from phalanx_plugins.quota.claimants import Claimants
 from phalanx_plugins.quota.exemptions import CRITICAL, is_exempt
 from phalanx_plugins.quota.rivals import RIVALS_MAY_GO, Rivals
 
@@ -67,9 +68,18 @@ class QuotaRule(VictimRule):
         self.has_met_a_straddler = False
         # It may come to be within its min.
         self.wakes = self.standing_wakes = frozenset([OWN_POD_REMOVED] if namespace in governed else [])
-        if claim:
+        if claim or self._has_lower_nominees():
             self._await_borrowing()
         handle.note_work(len(self._loans) // 40 + len(governed) // 40 * bool(claim))
+
+    def _has_lower_nominees(self) -> bool:
+        """Another quota's may have right of way now, and be victims once they are placed."""
+        return any(
+            spec.priority < self.priority
+            for namespace, specs in self.handle.nominator.by_namespace.items()
+            if namespace != self._namespace and namespace in self._governed
+            for spec in specs
+        )
 
     def _await_borrowing(self) -> None:
         if BORROWED not in self.wakes:

@@ -68,7 +68,11 @@ class CapacityScheduling(VictimPolicy, CappingPlugin):
         if account is not None:
             asked = asked_by(pods[:needed], handle.gang_of(pods[0]))
             if self._limits.breaches(account, pods, asked):
-                yield AtMaxRule(handle, priority, account, self._limits, self._without_limits, self._rivals)
+                at_max = AtMaxRule(
+                    handle, priority, account, self._limits, self._without_limits, self._rivals
+                )
+                yield at_max
+                at_max.await_nodes_for(pods)
                 return
             taken = account.taken(pods, -math.inf)
             if account.covers(asked, taken):

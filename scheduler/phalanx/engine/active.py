@@ -15,6 +15,17 @@ _LOOK_AHEAD = 32
 _ACTIVE, _ALL, _PART = Place.ACTIVE, Standing.ALL, Standing.PART
 
 
+class _Waiters(list[tuple[int, Callable[[], None]]]):
+    """What to do once no unit above a priority is left."""
+
+    def serve(self, top_priority: float = -math.inf) -> None:
+        due = [action for priority, action in self if priority >= top_priority]
+        if due:
+            self[:] = [waiter for waiter in self if waiter[0] < top_priority]
+        for action in due:
+            action()
+
+
 @dataclass(slots=True, eq=False)
 class _Line:
     """The units of one namespace that has a share."""
@@ -24,15 +35,7 @@ class _Line:
     heap: list[Entry] = field(default_factory=list)
     head: tuple[Any, ...] | None = None
     """Among the heads: what orders it, and last itself."""
-    waiters: list[tuple[int, Callable[[], None]]] = field(default_factory=list)
-    """What to do once it has no unit above a priority."""
-
-    def serve_waiters(self, top_priority: float) -> None:
-        due = [action for priority, action in self.waiters if priority >= top_priority]
-        if due:
-            self.waiters = [waiter for waiter in self.waiters if waiter[0] < top_priority]
-        for action in due:
-            action()
+    waiters: _Waiters = field(default_factory=_Waiters)
 
 
 class Active:
@@ -52,6 +55,8 @@ class Active:
         self._borrowing: _Heads = []
         self._overtakers: dict[_Line, Entry] = {}
         """Guaranteed units behind a borrower of their own line. They pass it to go before another line's."""
+        self.borrowers = _Waiters()
+        """These wait for the higher priorities and the guaranteed units of all namespaces."""
 
     def push(self, unit: Unit, order: int = 0) -> None:
         """By default it goes last among its equals."""
@@ -91,6 +96,13 @@ class Active:
         else:
             action()
 
+    def after_the_stronger(self, priority: int, action: Callable[[], None]) -> None:
+        """Calls it once all guaranteed units and all higher priorities have had their turns."""
+        if self.lines:
+            self.borrowers.append((priority, action))
+        else:
+            action()
+
     def _pop_from_a_line(self) -> Unit | None:
         """None if a namespace with no share is next."""
         moved, unshared = self._moved, self._unshared
@@ -104,6 +116,9 @@ class Active:
             overtaker = self._overtaker_of(borrowing) if self._overtakers and not guaranteed else None
             if not moved:
                 break
+        if self.borrowers and not (guaranteed or overtaker):
+            firsts = (heap[0][-1] for heap in (unshared, borrowing and borrowing.heap) if heap)
+            self.borrowers.serve(max((unit.leader.priority for unit in firsts), default=-math.inf))
         line = guaranteed or borrowing
         if line is None:
             return None
@@ -156,11 +171,11 @@ class Active:
         else:
             line.head = None
             if line.waiters:
-                line.serve_waiters(-math.inf)
+                line.waiters.serve()
             return
         # The higher priorities get another turn after each nominee, whose room may be what they lacked.
         if line.waiters and (line.namespace not in self._nominees or unit.awaits_its_quorum):
-            line.serve_waiters(unit.leader.priority)
+            line.waiters.serve(unit.leader.priority)
         standing = line.share.standing(unit.asking if unit.busy else unit.pods.values())
         line.head = (*rank[:length], line.share.measure(), *rank[length:], order, line)
         if standing is _PART:
@@ -183,11 +198,12 @@ class Active:
     def _redraw_lines(self) -> None:
         shares, former = self._shares, self.lines.values()
         self._version = shares.version
+        self.borrowers.serve()
         if shares.tier_length is None:
             return
         heaps = [self._unshared, *(line.heap for line in former)]
         for line in former:
-            line.serve_waiters(-math.inf)
+            line.waiters.serve()
         self._tier_length, self._unshared, self._guaranteed, self._borrowing = shares.tier_length, [], [], []
         self._overtakers.clear()
         self.lines = {namespace: _Line(namespace, share) for namespace, share in shares.by_namespace.items()}

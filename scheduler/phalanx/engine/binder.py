@@ -45,8 +45,8 @@ class Binder:
             del attempt.unit.pods[placement.pod.uid]
             self._queue.hold(attempt.unit)
             self._cache.assume(placement.pod)
-        if attempt.unit.may_be_early:
-            self._precedence.hold(attempt)
+        if attempt.unit.may_be_early or (self._queue.awaited and self._shared.shares.by_namespace):
+            self._precedence.begin(attempt)
         else:
             self.clearance.begin(attempt)
 

@@ -15,6 +15,11 @@ Rank = tuple[float, ...]
 
 SHARES_CHANGED = Signal("ElasticQuotaUpdate")
 """Announce it when what a namespace is entitled to has changed. It wakes every parked pod."""
+BORROWED = Signal("ElasticQuotaBorrowed")
+"""A namespace has borrowed more, so that more of its pods may be evicted.
+
+The engine announces it for a pod that it places, and binds that pod only after those it woke have had a turn.
+"""
 
 
 class Standing(IntEnum):
@@ -31,6 +36,8 @@ class Share(Protocol):
     def measure(self) -> float: ...
 
     def standing(self, pods: Collection[Pod]) -> Standing: ...
+
+    def borrows(self, resources: Iterable[str]) -> bool: ...
 
 
 class Shares:

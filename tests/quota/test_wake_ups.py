@@ -1,0 +1,35 @@
+"""Work that a quota has kept from preempting is tried again as soon as it could."""
+
+import pytest
+
+from phalanx.testing import make_gang, make_pod, make_quota
+from phalanx.testing.constraints import pod_affinity, pod_term
+from tests.quota.support import cluster, settled, team_pods
+
+NEAR_THE_CACHE = {"affinity": pod_affinity(near=[pod_term("kubernetes.io/hostname", {"app": "cache"})])}
+
+
+@pytest.mark.parametrize(
+    "high",
+    [
+        team_pods("a", 1, "high", priority=5, **NEAR_THE_CACHE),
+        make_gang("high", 1, namespace="a", gpus=1, priority=5, **NEAR_THE_CACHE),
+    ],
+    ids=["a pod", "a gang"],
+)
+def test_work_at_its_max_preempts_once_a_filter_lets_it_onto_a_node(high):
+    harness = settled(cluster(make_quota("a", 1, 1), *team_pods("a", 1, "low")), *high)
+    assert harness.evicted() == []
+    settled(harness, make_pod("cache", namespace="a", labels={"app": "cache"}, priority=9))
+    assert harness.placements().keys() == {"cache", "high-0"}
+
+
+def test_a_pod_that_nominees_kept_out_takes_the_room_of_one_that_borrows_before_that_is_bound():
+    harness = cluster(make_quota("a", 2), *team_pods("free", 2, "low", gpus=2), nodes=2, gpus=2)
+    harness.add(*team_pods("a", 2, gpus=2, priority=5))
+    harness.run()
+    harness.add(*team_pods("free", 1, "urgent", gpus=2, priority=9))
+    harness.run()
+    settled(settled(harness))
+    assert "urgent-0" in harness.placements()
+    assert harness.evicted() == ["low-0", "low-1"]
