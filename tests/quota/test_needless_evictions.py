@@ -128,3 +128,10 @@ def test_a_borrower_is_bound_at_once_if_the_preemptor_that_it_woke_still_cannot_
     harness = with_a_claimant(*team_pods("b", 1))
     harness.add(make_node("other", gpus=1, taints=[taint("a")]), *team_pods("a", 1, tolerations=[taint("a")]))
     assert harness.run()["a-0"] == "other"
+
+
+def test_a_borrower_does_not_evict_for_a_large_guaranteed_pod_that_is_ahead_of_a_small_one():
+    """Only one of them is within the min, and the small one would fit beside the borrower."""
+    harness = cluster(make_quota("a", 0), make_quota("b", 4), *team_pods("free", 1, gpus=4), gpus=4)
+    settled(harness, *team_pods("b", 1, "large", gpus=4), *team_pods("b", 1, "small"))
+    assert settled(harness, *team_pods("a", 1, gpus=2, priority=5)).evicted() == []

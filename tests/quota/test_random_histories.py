@@ -5,7 +5,7 @@ Only the two kinds of eviction that docs/sharing.md lists as not foreseen are ex
 """
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import count
 from random import Random
 from typing import NamedTuple
@@ -16,8 +16,8 @@ from phalanx.testing import make_pod, make_pod_group, make_quota
 from tests.quota.support import cluster
 
 _ROUNDS_TO_SETTLE = 30
-_RARE = [133, 141, 298, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205, 8807, 9974]
-_RARE += [4226, 4831]
+_RARE = [133, 141, 298, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205, 4226, 4831]
+_RARE += [8807, 9935, 9974]
 _UNFORESEEN = {4303: "reclaim", 6487: "reclaim", 4823: "later loan", 6581: "later loan"}
 
 
@@ -87,7 +87,7 @@ class History:
                     self.harness.delete("Pod", pod["metadata"]["name"])
 
     def settle(self):
-        harness, preemptors, reclaimers = self.harness, set(), set()
+        harness, vacated_by, reclaimers = self.harness, defaultdict(set), set()
         for _ in range(_ROUNDS_TO_SETTLE):
             before, seen, running = self.used(), len(harness.events), harness.placements()
             harness.advance(1)
@@ -97,7 +97,7 @@ class History:
             }
             for name, note in victims.items():
                 preemptor, team = self.preemptor(note), self.job_of[name].team
-                preemptors.add(preemptor)
+                vacated_by[preemptor].add(note.rpartition(" ")[2])
                 if name not in running:
                     assert team != preemptor.team, f"{name} was bound only to be evicted by its own team"
                     assert self.was_followed_by_a_loan(name), f"{name} was bound only to be evicted"
@@ -118,10 +118,13 @@ class History:
         else:
             pytest.fail("it never settles")
         started = {self.job_of[write.name] for write in harness.client.writes if write.verb == "bind"}
-        for job in preemptors - started:
+        for job in vacated_by.keys() - started:
             # A higher priority may take the room.
             if not any(each.priority > job.priority for each in started):
-                assert any(each.team != job.team for each in reclaimers & started), f"{job} evicted in vain"
+                heirs = {
+                    self.job_of[name] for name, at in harness.placements().items() if at in vacated_by[job]
+                }
+                assert any(each.team != job.team for each in heirs & reclaimers), f"{job} evicted in vain"
                 self.unforeseen.add("reclaim")
         harness.client.writes[:] = [write for write in harness.client.writes if write.verb != "bind"]
 

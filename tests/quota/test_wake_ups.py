@@ -28,8 +28,19 @@ def test_a_pod_that_nominees_kept_out_takes_the_room_of_one_that_borrows_before_
     harness = cluster(make_quota("a", 2), *team_pods("free", 2, "low", gpus=2), nodes=2, gpus=2)
     harness.add(*team_pods("a", 2, gpus=2, priority=5))
     harness.run()
-    harness.add(*team_pods("free", 1, "urgent", gpus=2, priority=9))
+    hopeless = team_pods("free", 3, "hopeless", gpus=4, priority=10)
+    harness.add(*hopeless, *team_pods("free", 1, "urgent", gpus=2, priority=9))
     harness.run()
     settled(settled(harness))
     assert "urgent-0" in harness.placements()
     assert harness.evicted() == ["low-0", "low-1"]
+
+
+@pytest.mark.parametrize("group", [False, True], ids=["a pod", "a gang"])
+def test_guaranteed_work_reclaims_once_a_filter_that_no_node_got_as_far_as_would_pass(group):
+    harness = cluster(make_quota("a", 1), make_quota("b", 0), *team_pods("b", 1), gpus=1)
+    gang = make_gang("a", 1, namespace="a", gpus=1, **NEAR_THE_CACHE)
+    settled(harness, *(gang if group else team_pods("a", 1, **NEAR_THE_CACHE)))
+    assert harness.evicted() == []
+    settled(harness, make_pod("cache", namespace="a", labels={"app": "cache"}))
+    assert harness.placements().keys() == {"cache", "a-0"}

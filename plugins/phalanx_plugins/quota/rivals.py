@@ -47,9 +47,7 @@ class Rivals:
             for pod in seated:
                 trial.place(pod, pod.node_name)
             left_out = self._seat(trial, self._able_to_take(trial, pods[0], borrowed))
-            for pod in seated:
-                trial.remove(pod)
-            is_undone = any(_has_a_claim(rival) and self._seats_of(rival) for rival in left_out)
+            is_undone = any(self._fits_instead_of(seated, rival) for rival in left_out)
         if is_undone:
             self._claimants.expect(WITHDRAWN)
         return is_undone
@@ -94,9 +92,9 @@ class Rivals:
                 if not (nominator.node_of(pod) or handle.snapshot.pod(pod.uid)):
                     yield _Rival(account, [pod])
 
-    def _seat(self, trial: Transaction, rivals: Iterator[_Rival]) -> list[_Rival]:
-        """Places those that fit, and returns one of each kind that does not."""
-        left_out: dict[object, _Rival] = {}
+    def _seat(self, trial: Transaction, rivals: Iterator[_Rival]) -> Iterator[_Rival]:
+        """Places those that fit. Yields one of each kind that does not, before later ones use up its min."""
+        left_out: set[object] = set()
         rehearsed = 0
         for rival in rivals:
             kind = rival.account, rival.pods[0].spec, rival.needed
@@ -105,10 +103,16 @@ class Rivals:
                 for pod, node_name in seats:
                     trial.place(pod, node_name)
                 if not seats:
-                    left_out[kind] = rival
+                    left_out.add(kind)
+                    yield rival
                 if (rehearsed := rehearsed + 1) == _REHEARSED_AT_MOST:
-                    break
-        return list(left_out.values())
+                    return
+
+    def _fits_instead_of(self, seated: Sequence[Pod], rival: _Rival) -> bool:
+        with self._handle.transaction() as trial:
+            for pod in seated:
+                trial.remove(pod)
+            return bool(self._seats_of(rival))
 
     def _seats_of(self, rival: _Rival) -> list[tuple[Pod, str]]:
         """Empty if it does not fit."""

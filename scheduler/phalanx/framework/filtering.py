@@ -25,7 +25,7 @@ class Filtering:
         self, pre_filters: Sequence[PreFilterPlugin], filters: Sequence[FilterPlugin], shared: Shared
     ) -> None:
         self._snapshot = shared.cache.snapshot
-        self._nominator = shared.nominator
+        self._nominator, self._shares = shared.nominator, shared.shares
         self._last_explanation = LastExplanation(self._snapshot)
         self._pre_filters = Lineups(pre_filters)
         self._steps = Lineups([FilterStep(plugin, self._snapshot.table) for plugin in filters])
@@ -164,7 +164,7 @@ class Filtering:
             diagnosis = self._last_explanation.of_all_nodes(self._telling(state, pod), state, pod)
         else:
             explain(self._telling(state, pod), diagnosis, state, pod, nodes)
-        if self._snapshot.has_pods_below(pod.priority):
+        if self._snapshot.has_pods_below(pod.priority) or self._shares.is_guaranteed(pod):
             diagnosis.wakes.update(self.hidden_cures(state, pod))
         return diagnosis
 
