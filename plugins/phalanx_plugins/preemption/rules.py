@@ -68,7 +68,9 @@ class VictimRule:
 
     def awaits(self, pod: Pod, other: Pod) -> bool:
         """Whether `other`, on the pod's nominated node, may be one of its earlier victims."""
-        return other.priority < pod.priority and is_doomed(other, self.handle)
+        # A gang also evicts overdue backfill of its own priority.
+        is_weaker = other.priority <= pod.priority if pod.group else other.priority < pod.priority
+        return is_weaker and is_doomed(other, self.handle)
 
     def refuses(self, losses: Iterable[Loss], lost: Lost, node: NodeInfo, pod: Pod) -> list[bool]:
         """For each loss, whether it is too much after the earlier ones, to let the pod onto the node."""

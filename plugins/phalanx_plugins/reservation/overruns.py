@@ -1,5 +1,6 @@
 """Finds the backfill that has outstayed the bound it declared, and may be evicted for that."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -70,6 +71,12 @@ class Overruns:
         handle, members = self._handle, gang.at(Stage.UNBOUND, Stage.BOUND, Stage.RUNNING)
         return sum(bool(handle.snapshot.pod(pod.uid)) and not handle.is_leaving(pod) for pod in members)
 
+    def quorum(self, gang: Gang) -> float:
+        """How many members must go on working, unless all of them go."""
+        if gang.group is None:
+            return 0
+        return math.inf if gang.group.indivisible else gang.group.min_member - gang.succeeded
+
     def _units(self, overdue: Sequence[Pod]) -> Iterator[list[Pod]]:
         by_group: defaultdict[GroupRef | None, list[Pod]] = defaultdict(list)
         for pod in overdue:
@@ -78,8 +85,7 @@ class Overruns:
             gang, spare = self._handle.gang_of(pods[0]), len(pods)
             if gang and gang.group:
                 working = self.working(gang)
-                above_quorum = max(working + gang.succeeded - gang.group.min_member, 0)
-                spare = 0 if gang.group.indivisible else above_quorum
+                spare = int(max(working - self.quorum(gang), 0))
                 if spare < len(pods) == working:
                     yield pods
                     continue

@@ -1,7 +1,8 @@
 """Plans the evictions that give a waiting gang back the room it lent."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from phalanx.framework import CycleState, Gang, Handle, Point, Remedy, Steps, Transaction
@@ -36,6 +37,7 @@ class TakeBack:
         with handle.transaction() as trial:
             for pod in (*leaving, *(pod for unit in units for pod in unit)):
                 trial.remove(pod)
+            self._clear(trial, map(handle.nominator.node_of, pods))
             lower: Sequence[Pod] = ()
             if not (seats := (yield from self._search())):
                 preemption = yield from self._preempt(trial)
@@ -60,41 +62,67 @@ class TakeBack:
         remedy = yield from plugin.post_filter_gang(self.gang, self.pods, self.needed)
         for pod in remedy.victims:
             trial.remove(pod)
-        # It also counts on the room of pods that are on their way out.
-        for node in filter(None, map(handle.snapshot.node, dict.fromkeys((remedy.nominate or {}).values()))):
+        self._clear(trial, (remedy.nominate or {}).values())
+        return remedy
+
+    def _clear(self, trial: Transaction, node_names: Iterable[str]) -> None:
+        """Counts on the room of the pods that are on their way out of these nodes."""
+        handle = self.handle
+        for node in filter(None, map(handle.snapshot.node, dict.fromkeys(node_names))):
             for pod in list(node.pods.values()):
                 if handle.is_leaving(pod) and not is_stuck(pod, handle.now):
                     trial.remove(pod)
-        return remedy
 
     def _spare_the_needless(
         self, trial: Transaction, units: list[list[Pod]], seats: dict[str, str], lower: Sequence[Pod]
     ) -> Steps[list[Pod]]:
-        """Puts back the units that can stay, and returns the pods of the others."""
+        """Puts back the pods that can stay, and returns the others."""
         by_node = defaultdict(list)
         for pod in self.pods:
             by_node[seats.get(pod.uid)].append(pod)
         preyed_on = filter(None, {self.handle.gang_of(pod) for pod in lower})
         fallen = {gang.ref for gang in preyed_on if not self.overruns.working(gang)}
         # A search for each unit also sees rules that span nodes, but a large gang cannot afford them.
-        is_small = len(units) * self.needed <= _PLACEMENTS_TO_SPARE_VICTIMS
-        victims: list[Pod] = []
-        for unit in sorted(units, key=lambda unit: (-unit[0].priority, -len(unit))):
+        is_small = sum(map(len, units)) * self.needed <= _PLACEMENTS_TO_SPARE_VICTIMS
+
+        def put_back(pods: list[Pod]) -> Steps[bool]:
             checkpoint = trial.checkpoint()
-            for pod in unit:
+            for pod in pods:
                 trial.place(pod, pod.node_name)
-            if unit[0].group in fallen:
-                can_stay = False
-            elif is_small:
+            if is_small:
                 can_stay = bool((yield from self._search()))
             else:
-                names = dict.fromkeys(pod.node_name for pod in unit)
+                names = dict.fromkeys(pod.node_name for pod in pods)
                 can_stay = self._all_fit([(pod, name) for name in names for pod in by_node[name]])
             if not can_stay:
                 trial.roll_back(checkpoint)
-                victims += unit
             yield
+            return can_stay
+
+        victims: list[Pod] = []
+        for unit in sorted(units, key=lambda unit: (-unit[0].priority, -len(unit))):
+            if unit[0].group in fallen:
+                victims += unit
+            elif not (yield from put_back(unit)):
+                victims += yield from self._fewest_of(trial, unit, put_back)
         return victims
+
+    def _fewest_of(
+        self, trial: Transaction, unit: list[Pod], put_back: Callable[[list[Pod]], Steps[bool]]
+    ) -> Steps[list[Pod]]:
+        """Of a unit that cannot all stay, those that go: a whole gang only if its spare members won't do."""
+        gang = self.handle.gang_of(unit[0])
+        quorum = self.overruns.quorum(gang) if gang else math.inf
+        if len(unit) == 1 or len(unit) <= quorum:
+            return unit
+        checkpoint, going = trial.checkpoint(), []
+        for pod in unit:
+            if not (yield from put_back([pod])):
+                going.append(pod)
+            if len(unit) - len(going) < quorum:
+                trial.roll_back(checkpoint)
+                return unit
+        return going
 
     def _search(self) -> Steps[dict[str, str]]:
         seats = yield from self.handle.search_gang(self.gang, self.pods, self.needed, self.handle.sweep)
