@@ -68,7 +68,7 @@ def ask(name: str, *arguments: object) -> tuple[Figures, Any]:
 
 
 def first_data(name: str, *arguments: object) -> tuple[Figures, Any]:
-    """The dashboard, until its page would have something to draw."""
+    """The dashboard, until its page would also list what waits."""
     with _start(("dashboard", *arguments), stdout=subprocess.PIPE, text=True) as process:
         try:
             start = time.perf_counter()

@@ -209,3 +209,13 @@ def test_the_nodes_that_a_waiting_gang_can_start_on_stay():
 @pytest.mark.parametrize(("cpu", "nodes_left"), [(8, 1), (9, 2), (17, 3)])
 def test_enough_nodes_stay_for_the_min_resources_of_a_gang_that_starts(cpu, nodes_left):
     assert len(compress([*make_nodes(4, cpu=8), *starting_gang(cpu)]).kept) == nodes_left
+
+
+@pytest.mark.parametrize(("min_cpu", "going"), [(7, 1), (11, 1), (17, 0)])
+def test_the_nodes_that_stay_keep_the_min_resources_of_a_gang_that_holds_room(min_cpu, going):
+    """Two nodes have 16 cpu, which would never be enough for 17."""
+    gang = [make_pod_group("g", 1, min_resources={"cpu": min_cpu}), make_pod("member", cpu=7, group="g")]
+    for each in gang:
+        each["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
+    cluster = [*make_nodes(3, cpu=8), *(running(f"p{i}", f"node-{i}", cpu=2) for i in range(3)), *gang]
+    assert len(compress(cluster).nodes) == going

@@ -47,7 +47,7 @@ class Disruptions:
             case GroupRef() as gang:
                 return f"{gang} would lose its quorum"
             case _Room(resource):
-                return f"its {resource} is held for the minResources of a PodGroup that is starting"
+                return f"its {resource} is held for the minResources of a PodGroup that waits or is starting"
             case str(budget):
                 return f"PodDisruptionBudget {budget} allows too few disruptions"
         return ""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from phalanx.config import Config, default_config
 from phalanx.manifests import Objects
 from phalanx.model import PODS, Amounts, Pod, Requests
+from phalanx.model.requests import sum_of
 from phalanx.simulate.answers.common import counted, notes_on
 from phalanx.simulate.helpers import is_pending, stand_in
 from phalanx.simulate.options import Options
@@ -89,6 +90,9 @@ def take_claims(simulator: Simulator) -> Claims:
             for node, amounts in holding.amounts.items():
                 pods.append(stand_in(member, node, Requests(amounts, member.held.scored)))
                 reasons[node] = f"its room is held for {holding.gang}"
+            gang = simulator.engine.shared.cache.gangs[holding.gang]
+            if gang.group and not gang.started:
+                anywhere += Counter(gang.group.min_resources) - Counter(sum_of(holding.amounts.values()))
         for framework in simulator.engine.shared.frameworks.values():
             anywhere.update(framework.gang_plugin.held() if framework.gang_plugin else {})
     for pod in waiting:
