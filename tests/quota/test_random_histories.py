@@ -17,7 +17,7 @@ from tests.quota.support import cluster
 
 _ROUNDS_TO_SETTLE = 30
 _RARE = [133, 141, 298, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205, 4226, 4831]
-_RARE += [8807, 9935, 9974]
+_RARE += [8807, 9935, 9974, 32571]
 _UNFORESEEN = {4303: "reclaim", 6487: "reclaim", 4823: "later loan", 6581: "later loan"}
 
 

@@ -1,9 +1,10 @@
-"""Work that a quota has kept from preempting is tried again as soon as it could."""
+"""Work that could not preempt is tried again as soon as it could."""
 
 import pytest
 
 from phalanx.testing import make_gang, make_pod, make_quota
 from phalanx.testing.constraints import pod_affinity, pod_term
+from phalanx.testing.storage import make_bound_claim, mounting
 from tests.quota.support import cluster, settled, team_pods
 
 NEAR_THE_CACHE = {"affinity": pod_affinity(near=[pod_term("kubernetes.io/hostname", {"app": "cache"})])}
@@ -44,3 +45,12 @@ def test_guaranteed_work_reclaims_once_a_filter_that_no_node_got_as_far_as_would
     assert harness.evicted() == []
     settled(harness, make_pod("cache", namespace="a", labels={"app": "cache"}))
     assert harness.placements().keys() == {"cache", "a-0"}
+
+
+def test_a_pod_preempts_once_a_full_node_comes_within_reach_of_its_volume():
+    harness = cluster(*team_pods("a", 1, "low"), gpus=1)
+    volume = make_bound_claim("data", namespace="a", topology={"zone": ["x"]})
+    settled(harness, *volume, *team_pods("a", 1, "high", priority=5, volumes=mounting("data")))
+    assert harness.evicted() == []
+    harness.patch("Node", "node-0", {"metadata": {"labels": {"zone": "x"}}})
+    assert settled(harness).placements().keys() == {"high-0"}

@@ -4,8 +4,10 @@ The evictions would be in vain. If the victims are its own quota's, they would t
 in their turn, without end.
 """
 
+import heapq
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from phalanx.framework import Change, CycleState, Handle, Remedy, Transaction, Wakes, at_once
@@ -46,7 +48,7 @@ class Rivals:
             borrowed = account.would_borrow(asked)
             for pod in seated:
                 trial.place(pod, pod.node_name)
-            left_out = self._seat(trial, self._able_to_take(trial, pods[0], borrowed))
+            left_out = self._seat(trial, self._in_turn(trial, pods[0], borrowed))
             is_undone = any(self._fits_instead_of(seated, rival) for rival in left_out)
         if is_undone:
             self._claimants.expect(WITHDRAWN)
@@ -60,23 +62,32 @@ class Rivals:
         gone += [*remedy.victims, *own.leaving()]
         return list({pod.uid: pod for pod in gone if not is_stuck(pod, handle.now)}.values())
 
-    def _able_to_take(self, trial: Transaction, borrower: Pod, borrowed: set[str]) -> Iterator[_Rival]:
-        """Each is judged as things stand when it is asked for."""
-        handle, is_safe = self._handle, is_exempt(borrower, self._handle)
-        for account in self._governed.values() if borrowed else ():
-            if account.namespace == borrower.namespace or not account.will_be_below_min():
-                continue
-            waiting = handle.shares.waiting_in(account.namespace)
-            handle.note_work(len(waiting) // 10)
-            for pod in account.leaving() if waiting else ():
-                if not is_stuck(pod, handle.now):
-                    trial.remove(pod)
-            for rival in filter(_has_a_claim, self._without_room(account, waiting)):
-                first = rival.pods[0]
-                at_stake = account.deciding(asked_by(rival.pods[: rival.needed], None)) & borrowed
-                can_reclaim = at_stake and not is_safe and first.spec.preemption_policy != "Never"
-                if can_reclaim or first.priority > borrower.priority:
-                    yield rival
+    def _in_turn(self, trial: Transaction, borrower: Pod, borrowed: set[str]) -> Iterator[_Rival]:
+        """As the queue would take them. Each is judged once those before it in its quota have their seats."""
+        others = (each for each in self._governed.values() if each.namespace != borrower.namespace)
+        accounts = sorted(filter(Account.will_be_below_min, others), key=Account.measure) if borrowed else ()
+        lines = (self._able_to_take(trial, account, borrower, borrowed) for account in accounts)
+        manned = (chain([first], line) for line in lines if (first := next(line, None)))
+        return heapq.merge(
+            *islice(manned, _REHEARSED_AT_MOST),
+            key=lambda rival: (-rival.pods[0].priority, rival.account.measure(), rival.pods[0].created),
+        )
+
+    def _able_to_take(
+        self, trial: Transaction, account: Account, borrower: Pod, borrowed: set[str]
+    ) -> Iterator[_Rival]:
+        handle = self._handle
+        waiting = handle.shares.waiting_in(account.namespace)
+        handle.note_work(len(waiting) // 10)
+        for pod in account.leaving() if waiting else ():
+            if not is_stuck(pod, handle.now):
+                trial.remove(pod)
+        for rival in filter(_has_a_claim, self._without_room(account, waiting)):
+            first = rival.pods[0]
+            at_stake = account.deciding(asked_by(rival.pods[: rival.needed], None)) & borrowed
+            may_reclaim = first.spec.preemption_policy != "Never" and not is_exempt(borrower, handle)
+            if (at_stake and may_reclaim) or first.priority > borrower.priority:
+                yield rival
 
     def _without_room(self, account: Account, waiting: list[Collection[Pod]]) -> Iterator[_Rival]:
         """A quorum, and once that has room each further member."""

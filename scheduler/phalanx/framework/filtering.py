@@ -173,7 +173,7 @@ class Filtering:
         for step in self.active(state):
             if step.reads_pods:
                 yield from step.plugin.wakes_on
-            elif step.plugin.depends_on.is_static and step.cached(state, pod) is False:
+            elif step.plugin.depends_on.is_static and step.cached(state, pod) is not True:
                 yield from step.wakes(pod, ())
 
     def _taken(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
