@@ -143,13 +143,13 @@ class InterPodAffinity(PreFilterPlugin, SizingPlugin, PreScorePlugin, ScorePlugi
 
     def _repels_a_nominee(self, pod: Pod) -> bool:
         """Nominated pods are not in the snapshot until the filters run, so `_aimed_at` misses them."""
-        by_node = self.handle.nominator.by_node
-        return bool(by_node) and any(
-            self._query(term, other.namespace).matches(pod)
-            for nominees in by_node.values()
+        nominator = self.handle.nominator
+        return bool(nominator.by_node) and any(
+            self._query(term, other.namespace).matches(pod) and nominator.keeps_out(other, pod)
+            for nominees in nominator.by_node.values()
             for other in nominees.values()
             for term in other.spec.affinity_terms
-            if term.pull is Pull.REQUIRED_APART and other.priority >= pod.priority and other.uid != pod.uid
+            if term.pull is Pull.REQUIRED_APART
         )
 
     def _near(self, pods: PodQuery | HeldTerm, term: AffinityTerm, nodes: Nodes) -> Mask:

@@ -1,6 +1,5 @@
 """PodDisruptionBudgets."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,7 +23,7 @@ class _Budget(Wire, frozen=True):
 
 BUDGETS = resource_kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", _Budget)
 
-Spent = Counter[tuple[str, str]]
+Spent = dict[tuple[str, str], int]
 
 
 class Budgets:
@@ -45,7 +44,7 @@ class Budgets:
             for name, namespace in self._index.matching(pod.labels) if pod.labels or self._is_strict else ():
                 budget = self._store.get(name, namespace) if namespace == pod.namespace else None
                 if budget is not None and pod.name not in budget.body.status.disrupted_pods:
-                    spent[name, namespace] += 1
+                    spent[name, namespace] = spent.get((name, namespace), 0) + 1
                     if spent[name, namespace] > budget.body.status.disruptions_allowed:
                         breaking.add(pod.uid)
         return breaking

@@ -2,12 +2,13 @@
 
 import heapq
 from collections.abc import Callable, Collection
+from itertools import chain
 
 import numpy as np
 
-from phalanx.framework import CycleState, Diagnosis, Handle, Mask, Nodes, summarize
+from phalanx.framework import CycleState, Diagnosis, DryRun, Handle, Mask, NodeInfo, Nodes, summarize
 from phalanx.model import POD_SLOTS, Pod
-from phalanx_plugins.preemption.victims import Choice, Victims
+from phalanx_plugins.preemption.victims import Choice, Lineup, Victims
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -121,37 +122,53 @@ class Candidates:
             return run.beyond_help(self._victims.rule.considers, self._failures)
 
     def _weigh(self, nodes: Nodes) -> list[Choice]:
-        """Takes every evictable pod off the nodes, then puts back those for which there is room."""
-        victims, infos = self._victims, list(nodes)
-        lineups = [victims.lineup(info.pods.values()) for info in infos]
-        if victims.rule.is_rationed:
-            self._handle.note_work(sum(len(lineup.pods) for lineup in lineups) // 2)
-            lineups = [victims.rationed(*each, self._pod) for each in zip(lineups, infos, strict=True)]
-        evicted: list[list[Pod]] = [[] for _ in infos]
+        victims = self._victims
         with self._handle.dry_run(self._state, self._pod, nodes) as run:
-            for lineup in lineups:
-                for other in lineup.pods:
-                    run.remove(other)
-            fitting = np.flatnonzero(run.passing()).tolist()
-            if len(fitting) < len(infos):
-                run.explain(self._failures)
-            for turn in range(max((len(lineups[index].pods) for index in fitting), default=0)):
-                returning = [(i, lineups[i].pods[turn]) for i in fitting if turn < len(lineups[i].pods)]
-                for _, other in returning:
-                    run.add(other)
-                passing = run.passing().tolist()
-                for index, other in returning:
-                    if not passing[index]:
-                        run.remove(other)
-                        evicted[index].append(other)
-        choices = {
-            infos[i]: victims.choice(infos[i].name, evicted[i], lineups[i]) for i in fitting if evicted[i]
-        }
-        if victims.rule.is_rationed:
-            choices = {
-                at: each for at, each in choices.items() if victims.is_within_ration(each, at, self._pod)
-            }
-        self._failures.reasons[_NO_VICTIMS] += len(fitting) - len(choices)
+            lineups = self._lineups(run)
+            evicted = self._evicted(run, list(lineups.values()))
+        choices = []
+        for (info, lineup), pods in zip(lineups.items(), evicted, strict=True):
+            choice = victims.choice(info.name, pods, lineup) if pods else None
+            if choice and (not victims.rule.is_rationed or victims.is_within_ration(choice, info, self._pod)):
+                choices.append(choice)
+            elif pods is not None:
+                self._failures.reasons[_NO_VICTIMS] += 1
         if not any(evicted) and not self._handle.is_local(self._state):
             self._refused.append(nodes)
-        return list(choices.values())
+        return choices
+
+    def _lineups(self, run: DryRun) -> dict[NodeInfo, Lineup]:
+        """A ration often leaves most nodes too little to free. The run drops those, and they get none."""
+        victims, pod = self._victims, self._pod
+        going = {info: victims.evictable(info.pods.values()) for info in run.nodes}
+        if not victims.rule.is_rationed:
+            return {info: victims.lineup(pods) for info, pods in going.items()}
+        self._handle.note_work(sum(map(len, going.values())) // 2)
+        going = {info: victims.within_reach(pods, info, pod) for info, pods in going.items()}
+        if len(going) > 1:
+            run.narrow(list(chain.from_iterable(going.values())), self._failures)
+        return {info: victims.rationed(victims.lineup(going[info]), info, pod) for info in run.nodes}
+
+    def _evicted(self, run: DryRun, lineups: list[Lineup]) -> list[list[Pod] | None]:
+        """Takes each lineup off its node, then puts back those for which there is room.
+
+        A node has None if the pod does not fit even with all gone.
+        """
+        if not lineups:
+            return []
+        for lineup in lineups:
+            for other in lineup.pods:
+                run.remove(other)
+        evicted: dict[int, list[Pod]] = {index: [] for index in np.flatnonzero(run.passing()).tolist()}
+        if len(evicted) < len(lineups):
+            run.explain(self._failures)
+        for turn in range(max((len(lineups[index].pods) for index in evicted), default=0)):
+            returning = [(i, lineups[i].pods[turn]) for i in evicted if turn < len(lineups[i].pods)]
+            for _, other in returning:
+                run.add(other)
+            passing = run.passing().tolist()
+            for index, other in returning:
+                if not passing[index]:
+                    run.remove(other)
+                    evicted[index].append(other)
+        return list(map(evicted.get, range(len(lineups))))

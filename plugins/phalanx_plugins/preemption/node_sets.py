@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from phalanx.framework import Ints, Layout, NodeSet, Remedy, Room, Shape, Steps
+from phalanx.framework import Ints, Layout, LazyColumns, NodeSet, Remedy, Room, Shape, Steps
 from phalanx.model import Pod
 from phalanx_plugins.preemption.victims import Cost, Victims
 
@@ -81,13 +81,4 @@ class SetPlans:
             going = np.minimum(rule.evictable(resource), snapshot.requested_below(ceiling, resource))
             return snapshot.nodes.requested(resource) - going
 
-        return self._handle.room(self._pods, self._shapes, _Lazy(staying))
-
-
-class _Lazy(dict[str, Ints]):
-    def __init__(self, compute: Callable[[str], Ints]) -> None:
-        self._compute = compute
-
-    def __missing__(self, resource: str) -> Ints:
-        column = self[resource] = self._compute(resource)
-        return column
+        return self._handle.room(self._pods, self._shapes, LazyColumns(staying))

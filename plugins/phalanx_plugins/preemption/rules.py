@@ -1,18 +1,16 @@
 """Who may be a victim. By default any pod of lower priority; a VictimPolicy plugin can say otherwise."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from collections.abc import Set as AbstractSet
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
-from phalanx.framework import Handle, Ints, NodeInfo, PreFilterPlugin, Remedy, Wakes
+from phalanx.framework import Handle, Ints, PreFilterPlugin, Remedy, Wakes
 from phalanx.model import Amounts, Pod, sum_of
 
 if TYPE_CHECKING:
     from phalanx_plugins.preemption.victims import Victims
-
-Lost = Mapping[str, Amounts]
-"""By namespace, what a plan has taken so far."""
 
 
 class Loss(NamedTuple):
@@ -42,7 +40,7 @@ class VictimRule:
     """Lasts for one search for victims."""
 
     is_rationed = False
-    """Whether `refuses` has to be asked."""
+    """Whether `allows` has to be asked."""
     lifts_a_refusal = False
     """Whether PreFilter answers otherwise while `planning`, so that the cycle's diagnosis is of no use."""
     wakes: Wakes = frozenset()
@@ -72,9 +70,12 @@ class VictimRule:
         is_weaker = other.priority <= pod.priority if pod.group else other.priority < pod.priority
         return is_weaker and is_doomed(other, self.handle)
 
-    def refuses(self, losses: Iterable[Loss], lost: Lost, node: NodeInfo, pod: Pod) -> list[bool]:
-        """For each loss, whether it is too much after the earlier ones, to let the pod onto the node."""
-        return [False for _ in losses]
+    def allows(self, loss: Loss, lost: Amounts, lacking: AbstractSet[str]) -> bool:
+        """Whether a namespace that has `lost` so much can bear this too, for a pod `lacking` these resources.
+
+        What is too much stays so after further losses.
+        """
+        return True
 
     def planning(self) -> AbstractContextManager[object]:
         return nullcontext()

@@ -69,7 +69,9 @@ class AtMaxRule(VictimRule):
             excess: Counter[str] = Counter()
             for breach in self._limits.breaches(self._account, pods, asked):
                 excess[breach.resource] = max(excess[breach.resource], breach.excess)
-            lineup = victims.lineup(sorted(self._account.pods(), key=attrgetter("created", "name")))
+            lineup = victims.lineup(
+                sorted(victims.evictable(self._account.pods()), key=attrgetter("created", "name"))
+            )
             needed = _enough_of([[pod] for pod in lineup.pods], excess)
             if needed is None:
                 # More room on the nodes would not help.

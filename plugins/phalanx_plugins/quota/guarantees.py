@@ -1,17 +1,17 @@
 """Who may be evicted where there are quotas: what is borrowed can be taken back, and the rest is safe."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from phalanx.framework import OWN_POD_REMOVED, Handle, Ints, NodeInfo, Remedy
+from phalanx.framework import OWN_POD_REMOVED, Handle, Ints, Remedy
 from phalanx.framework.sharing import BORROWED
 from phalanx.model import Amounts, GroupRef, Pod, sum_of
-from phalanx_plugins.preemption.rules import Loss, Lost, VictimRule, is_doomed
+from phalanx_plugins.preemption.rules import Loss, VictimRule, is_doomed
 from phalanx_plugins.preemption.victims import Victims
 from phalanx_plugins.quota.accounts import Account
 from phalanx_plugins.quota.claimants import Claimants
@@ -109,25 +109,14 @@ class QuotaRule(VictimRule):
     def awaits(self, pod: Pod, other: Pod) -> bool:
         return is_doomed(other, self.handle)
 
-    def refuses(self, losses: Iterable[Loss], lost: Lost, node: NodeInfo, pod: Pod) -> list[bool]:
-        lacking = {name for name, amount in pod.spec.requests.amounts.items() if node.free(name) < amount}
-        surpluses: dict[str, Counter[str]] = {}
-        verdicts = []
-        for loss in losses:
-            account = self._governed.get(loss.namespace)
-            if account is None or loss.namespace == self._namespace:
-                verdicts.append(False)
-                continue
-            if loss.namespace not in surpluses:
-                surpluses[loss.namespace] = self._surplus(account).copy()
-                surpluses[loss.namespace].subtract(lost.get(loss.namespace, {}))
-            is_allowed = self._is_borrowed(loss, account, surpluses[loss.namespace], lacking)
-            verdicts.append(not is_allowed)
-            if is_allowed:
-                surpluses[loss.namespace].subtract(loss.amounts)
-            else:
-                self._await_borrowing()
-        return verdicts
+    def allows(self, loss: Loss, lost: Amounts, lacking: AbstractSet[str]) -> bool:
+        account = self._governed.get(loss.namespace)
+        if account is None or loss.namespace == self._namespace:
+            return True
+        if self._is_borrowed(loss, account, lost, lacking):
+            return True
+        self._await_borrowing()
+        return False
 
     def settle(self, remedy: Remedy, pods: Sequence[Pod], victims: Victims) -> Remedy | None:
         if self._rivals.would_undo(remedy, pods):
@@ -140,17 +129,20 @@ class QuotaRule(VictimRule):
         asked = sum_of(pod.spec.requests.amounts for pod in pods if pod.uid in (remedy.nominate or ()))
         return remedy._replace(cause=_RECLAIMING) if account.covers(asked, self._claim.taken) else None
 
-    def _is_borrowed(self, loss: Loss, account: Account, surplus: Amounts, lacking: set[str]) -> bool:
-        deciding = account.deciding(loss.amounts)
+    def _is_borrowed(self, loss: Loss, account: Account, lost: Amounts, lacking: AbstractSet[str]) -> bool:
+        deciding, surplus = account.deciding(loss.amounts), self._surplus(account)
         # A quota that borrows cpu does not lose its guaranteed GPUs to a pod that lacks only those.
         at_stake = deciding & lacking or deciding
         if self._claim and loss.top_priority >= self.priority:
             at_stake &= self._claim.resources
         elif not deciding:
             return True
-        if any(surplus[name] >= loss.amounts[name] for name in at_stake):
-            return True
-        straddles = any(surplus[name] > 0 for name in at_stake)
+        straddles = False
+        for name in at_stake:
+            left = surplus[name] - lost.get(name, 0)
+            if left >= loss.amounts[name]:
+                return True
+            straddles |= left > 0
         self.has_met_a_straddler |= straddles
         return straddles and self._takes_straddlers
 

@@ -50,7 +50,8 @@ class Ledger:
         # One member does not show whether a whole quorum is guaranteed.
         if needed_by(handle.gang_of(pod)) > 1 and pod.group not in self.claimants.gangs:
             return False
-        if not lender.covers(asked, lender.taken([pod], -math.inf)):
+        # The first test is implied by the second, and far cheaper.
+        if not (lender.covers(asked) and lender.covers(asked, lender.taken([pod], -math.inf))):
             return False
         if pod.spec.preemption_policy == "Never" or is_exempt(nominee, handle):
             return False

@@ -96,6 +96,10 @@ class Reservation(
             return {reason: refused & elsewhere for reason, refused in refusals.items()}
         return refusals
 
+    def reads_pods_on(self, state: CycleState, nodes: Nodes) -> Mask:
+        hold = self._keeper.hold
+        return nodes.named(hold.amounts if hold else ())
+
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         return None if self.name in state else SKIP
 

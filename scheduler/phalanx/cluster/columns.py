@@ -1,6 +1,6 @@
 """Resource amounts as one int64 array a resource."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -57,6 +57,17 @@ class Overlay(dict[str, Ints]):
         row = self._nodes[pod.node_name].row
         for resource, amount in pod.held.amounts.items():
             self[resource][row] += sign * amount
+
+
+class LazyColumns(dict[str, Ints]):
+    """Works out a resource's column when it is first read."""
+
+    def __init__(self, compute: Callable[[str], Ints]) -> None:
+        self._compute = compute
+
+    def __missing__(self, resource: str) -> Ints:
+        column = self[resource] = self._compute(resource)
+        return column
 
 
 def _read_only(column: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 from phalanx.cluster.arrays import Ints, Mask
 from phalanx.cluster.changes import NODE_CHANGES, OWN_POD_REMOVED, Change, Freed, Signal, Wake
+from phalanx.cluster.columns import LazyColumns
 from phalanx.cluster.gangs import Gang, Stage
 from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.nodes import Nodes
@@ -85,6 +86,7 @@ __all__ = [
     "Ints",
     "Layout",
     "LayoutPlugin",
+    "LazyColumns",
     "Manifest",
     "Mask",
     "NodeColumn",

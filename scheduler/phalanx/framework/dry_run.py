@@ -1,13 +1,15 @@
 """Asks whether a pod would pass on some nodes if other pods came or went, and leaves no trace."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import chain, takewhile
+from functools import cached_property, partial
+from itertools import chain, filterfalse, takewhile
 from typing import Self
 
-from phalanx.cluster.arrays import Mask
-from phalanx.cluster.columns import Overlay
+import numpy as np
+
+from phalanx.cluster.arrays import Ints, Mask
+from phalanx.cluster.columns import LazyColumns, Overlay
 from phalanx.cluster.nodes import Nodes
 from phalanx.cluster.snapshot import Snapshot
 from phalanx.cluster.transaction import Transaction
@@ -27,8 +29,8 @@ _FEW_NODES = 100
 class DryRun:
     """Use it in a `with` block. The nominated pods that the pod must leave room for are counted.
 
-    Where every filter reads only amounts, changes go to a private copy of the columns, which is several
-    times faster than changing the snapshot and leaves cached results alone.
+    Where the filters read only a node's amounts, its changes go to a private copy of the columns, which is
+    several times faster than changing the snapshot and leaves cached results alone.
     """
 
     def __init__(
@@ -46,11 +48,19 @@ class DryRun:
         self._extend = extend
         self._state = state.clone() if extend else state
         self._transaction = Transaction(snapshot)
-        self._reads_amounts_only = extend is None and not any(step.reads_pods for step in steps)
 
     @cached_property
-    def _overlay(self) -> Overlay | None:
-        return self._overlay_with_nominated() if self._reads_amounts_only else None
+    def _read_closely(self) -> set[str] | None:
+        """The nodes whose changes must reach the snapshot, or None if that is all."""
+        if self._extend or not all(step.is_local for step in self._steps):
+            return None
+        masks = (step.reads_pods_on(self._state, self.nodes) for step in self._steps if step.reads_pods)
+        read = any_of(masks, self.nodes)
+        return None if read.all() else {info.name for info in self.nodes[read]}
+
+    @cached_property
+    def _overlay(self) -> Overlay:
+        return self._overlay_with(filterfalse(self._is_read_closely, self._nominated))
 
     def __enter__(self) -> Self:
         return self
@@ -59,21 +69,19 @@ class DryRun:
         self._transaction.roll_back()
 
     def remove(self, placed: Pod) -> None:
-        if self._overlay is not None:
-            self._overlay.charge(placed, -1)
-            return
-        self._transaction.remove(placed)
-        if self._extend:
-            self._extend("remove_pod", self._state, placed)
+        self._charge(placed, -1)
+        if self._is_read_closely(placed):
+            self._transaction.remove(placed)
+            if self._extend:
+                self._extend("remove_pod", self._state, placed)
 
     def add(self, placed: Pod) -> None:
         """Adds a pod to the node that it names."""
-        if self._overlay is not None:
-            self._overlay.charge(placed, 1)
-            return
-        self._transaction.place(placed, placed.node_name)
-        if self._extend:
-            self._extend("add_pod", self._state, placed)
+        self._charge(placed, 1)
+        if self._is_read_closely(placed):
+            self._transaction.place(placed, placed.node_name)
+            if self._extend:
+                self._extend("add_pod", self._state, placed)
 
     def passing(self) -> Mask:
         """Over `nodes`."""
@@ -90,16 +98,27 @@ class DryRun:
 
     def promising(self, priority: int, diagnosis: Diagnosis) -> Nodes:
         """Cheaply drops, with their reasons, nodes that would lack room even with no pod below `priority`."""
-        overlay = self._overlay_with_nominated()
-        for resource in self._pod.spec.requests.amounts:
-            below = self._snapshot.requested_below(priority, resource)
-            overlay[resource][: len(below)] -= below
-        leading = takewhile(lambda step: not step.reads_pods, self._steps) if self._extend is None else ()
-        left = explain(leading, diagnosis, self._state, self._pod, self.nodes.under(overlay))
+        left = self._with_room(partial(self._snapshot.requested_below, priority), diagnosis)
         if len(left) > _FEW_NODES:
             static = (step for step in self._steps if step.plugin.depends_on.is_static)
             left = explain(static, diagnosis, self._state, self._pod, left)
         return self.nodes.at_rows(left.rows)
+
+    def narrow(self, going: Sequence[Pod], diagnosis: Diagnosis) -> None:
+        """Before any change: drops from `nodes`, with reasons, those that lack room even if these go."""
+        by_name = self._snapshot.table.by_name
+        rows = np.array([by_name[other.node_name].row for other in going], np.intp)
+
+        def freed(resource: str) -> Ints:
+            sums = np.zeros(len(self._snapshot.nodes), np.int64)
+            np.add.at(
+                sums, rows, np.array([other.held.amounts.get(resource, 0) for other in going], np.int64)
+            )
+            return sums
+
+        self.nodes = self.nodes.at_rows(self._with_room(freed, diagnosis).rows)
+        names = {info.name for info in self.nodes}
+        self._nominated = [other for other in self._nominated if other.node_name in names]
 
     def beyond_help(self, is_evictable: Callable[[Pod], bool], diagnosis: Diagnosis) -> Mask:
         """Over the cluster, with reasons: where a filter refuses, and counts no evictable pod of the node."""
@@ -114,28 +133,45 @@ class DryRun:
                 left = left[~hopeless[left.rows]]
         return hopeless
 
-    def _overlay_with_nominated(self) -> Overlay:
+    def _with_room(self, freed: Callable[[str], Ints], diagnosis: Diagnosis) -> Nodes:
+        """Asks the filters that come before the first that reads pods."""
+        overlay, size = self._overlay_with(self._nominated), len(self._snapshot.nodes)
+        staying = LazyColumns(lambda resource: overlay[resource][:size] - freed(resource))
+        leading = takewhile(lambda step: not step.reads_pods, self._steps) if self._extend is None else ()
+        return explain(leading, diagnosis, self._state, self._pod, self.nodes.under(staying))
+
+    def _is_read_closely(self, placed: Pod) -> bool:
+        return self._read_closely is None or placed.node_name in self._read_closely
+
+    def _charge(self, placed: Pod, sign: int) -> None:
+        """Before the snapshot changes, since the overlay copies a column when it first needs it."""
+        if self._read_closely is not None:
+            self._overlay.charge(placed, sign)
+
+    def _overlay_with(self, pods: Iterable[Pod]) -> Overlay:
         overlay = Overlay(self._snapshot.table.requested, self._snapshot.table.by_name)
-        for other in self._nominated:
+        for other in pods:
             overlay.charge(other, 1)
         return overlay
 
     def _views(self) -> Iterator[Nodes]:
         """A node must pass both with and without its nominated pods, since they may never arrive."""
-        if self._overlay is not None:
-            yield self.nodes.under(self._overlay)
-            return
-        if self._nominated:
-            with self._nominated_placed():
-                yield self.nodes
-        yield self.nodes
+        nodes = self.nodes if self._read_closely is None else self.nodes.under(self._overlay)
+        if self._read_closely != set() and (
+            nominated := list(filter(self._is_read_closely, self._nominated))
+        ):
+            with self._placed(nominated):
+                yield nodes
+        yield nodes
 
     @contextmanager
-    def _nominated_placed(self) -> Iterator[None]:
+    def _placed(self, pods: Sequence[Pod]) -> Iterator[None]:
         checkpoint, state = self._transaction.checkpoint(), self._state
         self._state = state.clone()
-        for other in self._nominated:
+        for other in pods:
             self.add(other)
         yield
+        for other in pods:
+            self._charge(other, -1)
         self._transaction.roll_back(checkpoint)
         self._state = state

@@ -9,6 +9,7 @@ from phalanx.cluster.changes import Wake
 from phalanx.cluster.nodes import Nodes
 from phalanx.cluster.table import NodeTable
 from phalanx.framework.diagnosis import Diagnosis
+from phalanx.framework.per_node import PerNodeFilter
 from phalanx.framework.plugin import Depends, FilterPlugin
 from phalanx.framework.results import results_for
 from phalanx.framework.state import CycleState
@@ -22,7 +23,9 @@ class FilterStep:
         self.name = plugin.name
         self.is_local = plugin.depends_on is not Depends.EVERYTHING
         """Whether the pods on one node have no bearing on its answer for another."""
-        self.reads_pods = plugin.depends_on in (Depends.NODE_AND_PODS, Depends.EVERYTHING)
+        is_per_node = isinstance(plugin, PerNodeFilter) and not plugin.depends_on.is_static
+        self.reads_pods = is_per_node or plugin.depends_on in (Depends.NODE_AND_PODS, Depends.EVERYTHING)
+        """Whether a trial must change the snapshot for it to notice, and not just the columns of amounts."""
         self._results = results_for(table, plugin.depends_on, self.refused)
 
     def reasons(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mapping[str, Mask]:
@@ -59,6 +62,12 @@ class FilterStep:
     def unresolvable(self, state: CycleState, pod: Pod, nodes: Nodes) -> Mask:
         try:
             return _checked(self.plugin.unresolvable(state, pod, nodes), nodes)
+        except Exception as error:
+            raise PluginError(self.name, "Filter", error) from error
+
+    def reads_pods_on(self, state: CycleState, nodes: Nodes) -> Mask:
+        try:
+            return _checked(self.plugin.reads_pods_on(state, nodes), nodes)
         except Exception as error:
             raise PluginError(self.name, "Filter", error) from error
 

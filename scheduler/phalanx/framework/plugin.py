@@ -137,6 +137,10 @@ class FilterPlugin(Plugin):
         """All the placed pods that `filter` reads, if it can name them. Evicting others changes nothing."""
         return None
 
+    def reads_pods_on(self, state: CycleState, nodes: Nodes) -> Mask:
+        """With `Depends.NODE_AND_PODS`: those of the nodes whose pods have a bearing on `filter`."""
+        return nodes.full(True)
+
 
 class Remedy(NamedTuple):
     """What PostFilter proposes for pods that do not fit. The engine carries it out."""
