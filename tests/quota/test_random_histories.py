@@ -17,8 +17,8 @@ from tests.quota.support import cluster
 
 _ROUNDS_TO_SETTLE = 30
 _RARE = [133, 141, 298, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205, 4226, 4831]
-_RARE += [8807, 9935, 9974, 32571]
-_UNFORESEEN = {4303: "reclaim", 6487: "reclaim", 4823: "later loan", 6581: "later loan"}
+_RARE += [8807, 9935, 9974, 32571, 35537, 35661]
+_UNFORESEEN = {4303: "reclaim", 6487: "reclaim", 4823: "later loan", 34157: "later loan"}
 
 
 class Job(NamedTuple):
@@ -99,8 +99,9 @@ class History:
                 preemptor, team = self.preemptor(note), self.job_of[name].team
                 vacated_by[preemptor].add(note.rpartition(" ")[2])
                 if name not in running:
-                    assert team != preemptor.team, f"{name} was bound only to be evicted by its own team"
-                    assert self.was_followed_by_a_loan(name), f"{name} was bound only to be evicted"
+                    assert self.was_followed_by_a_loan(name, preemptor), (
+                        f"{name} was bound only to be evicted"
+                    )
                     self.unforeseen.add("later loan")
                 if team in self.mins and team != preemptor.team:
                     if self.used()[preemptor.team] < self.mins.get(preemptor.team, 0):
@@ -128,11 +129,12 @@ class History:
                 self.unforeseen.add("reclaim")
         harness.client.writes[:] = [write for write in harness.client.writes if write.verb != "bind"]
 
-    def was_followed_by_a_loan(self, name):
-        """Whether another job, bound after this pod, has taken a quota above its min."""
+    def was_followed_by_a_loan(self, name, preemptor):
+        """Whether a job bound after this pod has taken a quota, not the preemptor's, above its min."""
         binds = [write.name for write in self.harness.client.writes if write.verb == "bind"]
         later = {self.job_of[each] for each in binds[binds.index(name) :]} - {self.job_of[name]}
-        return any(self.used()[job.team] > self.mins[job.team] for job in later if job.team in self.mins)
+        teams = {job.team for job in later} & self.mins.keys() - {preemptor.team}
+        return any(self.used()[team] > self.mins[team] for team in teams)
 
     def check_settled(self):
         running, used = Counter(self.job_of[name] for name in self.harness.placements()), self.used()

@@ -116,7 +116,7 @@ class Active:
             overtaker = self._overtaker_of(borrowing) if self._overtakers and not guaranteed else None
             if not moved:
                 break
-        if self.borrowers and not (guaranteed or overtaker):
+        if self.borrowers and not (guaranteed or self._overtakers):
             firsts = (heap[0][-1] for heap in (unshared, borrowing and borrowing.heap) if heap)
             self.borrowers.serve(max((unit.leader.priority for unit in firsts), default=-math.inf))
         line = guaranteed or borrowing
