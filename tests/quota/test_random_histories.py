@@ -17,7 +17,7 @@ from tests.quota.support import cluster
 
 _ROUNDS_TO_SETTLE = 30
 _RARE = [133, 141, 298, 579, 649, 880, 901, 965, 1767, 1817, 2102, 2293, 2645, 2863, 3175, 3205, 4226, 4831]
-_RARE += [8807, 9935, 9974, 32571, 35537, 35661]
+_RARE += [8807, 9935, 9974, 32571, 35661]
 _UNFORESEEN = {4303: "reclaim", 6487: "reclaim", 4823: "later loan", 34157: "later loan"}
 
 
@@ -130,9 +130,11 @@ class History:
         harness.client.writes[:] = [write for write in harness.client.writes if write.verb != "bind"]
 
     def was_followed_by_a_loan(self, name, preemptor):
-        """Whether a job bound after this pod has taken a quota, not the preemptor's, above its min."""
+        """Whether a placement after this pod has taken a quota, not the preemptor's, above its min."""
         binds = [write.name for write in self.harness.client.writes if write.verb == "bind"]
-        later = {self.job_of[each] for each in binds[binds.index(name) :]} - {self.job_of[name]}
+        own, later = self.job_of[name], {self.job_of[each] for each in binds[binds.index(name) + 1 :]}
+        if own.size == own.quorum:
+            later.discard(own)
         teams = {job.team for job in later} & self.mins.keys() - {preemptor.team}
         return any(self.used()[team] > self.mins[team] for team in teams)
 
