@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from phalanx.framework import Handle, Signal
-from phalanx.framework.sharing import BORROWED
+from phalanx.framework import BORROWED, Handle, Signal
 from phalanx.model import PODS, GroupRef, Pod
 from phalanx_plugins.quota.accounts import Account
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phalanx.framework import OWN_POD_REMOVED, Handle, Ints, Remedy
-from phalanx.framework.sharing import BORROWED
+from phalanx.framework import BORROWED, OWN_POD_REMOVED, Handle, Ints, Remedy
 from phalanx.model import Amounts, GroupRef, Pod, sum_of
 from phalanx_plugins.preemption.rules import Loss, VictimRule, is_doomed
 from phalanx_plugins.preemption.victims import Victims

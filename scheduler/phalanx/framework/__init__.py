@@ -48,7 +48,7 @@ from phalanx.framework.rationing import CappingPlugin, Holding, RationingPlugin
 from phalanx.framework.room import Room, SizingPlugin
 from phalanx.framework.scoring import scale_to_max
 from phalanx.framework.shapes import Shape, ShapingPlugin, shapes_of
-from phalanx.framework.sharing import SHARES_CHANGED, Standing
+from phalanx.framework.sharing import BORROWED, SHARES_CHANGED, Standing
 from phalanx.framework.state import CycleState
 from phalanx.framework.status import SKIP, Code, Status
 from phalanx.framework.sweep import Sweep
@@ -56,6 +56,7 @@ from phalanx.framework.volumes import VolumeBinder
 from phalanx.framework.waiting import WaitingPod, WaitingPods
 
 __all__ = [
+    "BORROWED",
     "MAX_SCORE",
     "NODE_CHANGES",
     "OWN_POD_REMOVED",
