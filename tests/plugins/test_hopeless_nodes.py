@@ -1,4 +1,4 @@
-"""Preemption rules out together the nodes where no eviction would sway affinity or spread."""
+"""Preemption judges together the nodes where no eviction or nominee would sway affinity or spread."""
 
 from random import Random
 
@@ -7,6 +7,8 @@ import pytest
 from phalanx.framework import DryRun, dry_run
 from phalanx.model import HOSTNAME_LABEL
 from phalanx.testing import Harness, make_node, make_nodes_and_pods, make_pod, pod_affinity, pod_term, spread
+from phalanx_plugins.inter_pod_affinity import InterPodAffinity
+from phalanx_plugins.topology_spread.plugin import PodTopologySpread
 
 WEB = {"app": "web"}
 
@@ -58,13 +60,32 @@ def outcome(seed):
         )
         for i in range(18)
     ]
-    harness = Harness([*nodes, *running, make_pod("p", cpu=1, priority=50, labels=WEB, **some_rule(dice))])
+    waiting = [
+        make_pod(f"p{i}", cpu=1, priority=50, labels=dice.choice([WEB, WEB, {}]), **some_rule(dice))
+        for i in range(4)
+    ]
+    harness = Harness([*nodes, *running, *waiting])
     harness.run()
-    return harness.nominated_node("p"), harness.evicted()
+    nominated = [harness.nominated_node(f"p{i}") for i in range(4)]
+    small = [make_pod("small", cpu=0, labels=WEB, **some_rule(dice)) for _ in range(4)]
+    return harness.evicted(), nominated, list(map(harness.feasible, small))
 
 
-def test_the_victims_are_those_found_by_weighing_every_node(monkeypatch):
-    weighing_all = list(map(outcome, range(80)))
+def test_the_victims_and_nodes_are_those_found_by_judging_each_node_alone(monkeypatch):
     monkeypatch.setattr(dry_run, "_FEW_NODES", 0)
-    assert list(map(outcome, range(80))) == weighing_all
-    assert {bool(victims) for _, victims in weighing_all} == {True, False}
+    together = list(map(outcome, range(60)))
+    for plugin in (InterPodAffinity, PodTopologySpread):
+        monkeypatch.delattr(plugin, "counted")
+    assert together == list(map(outcome, range(60)))
+    assert {bool(node) for _, nominated, _ in together for node in nominated} == {True, False}
+
+
+def test_nodes_share_a_dry_run_unless_they_hold_a_pod_that_the_rule_counts(monkeypatch):
+    sizes, passing = set(), DryRun.passing
+    monkeypatch.setattr(DryRun, "passing", lambda run: sizes.add(len(run.nodes)) or passing(run))
+    nodes = [make_node(f"n{i}", cpu=1) for i in range(10)]
+    running = [make_pod(f"r{i}", node=f"n{i}", cpu=1, labels={} if i else WEB) for i in range(10)]
+    apart = pod_affinity(apart=[pod_term(HOSTNAME_LABEL, WEB)])
+    harness = Harness([*nodes, *running, make_pod("p", cpu=1, priority=5, affinity=apart)])
+    harness.run()
+    assert (sizes, len(harness.evicted())) == ({1, 9}, 1)

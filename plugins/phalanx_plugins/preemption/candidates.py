@@ -1,7 +1,7 @@
 """The nodes where evictions would let one pod in, cheapest first."""
 
 import heapq
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 
 import numpy as np
@@ -53,9 +53,9 @@ class Candidates:
             self._unseen = self._unseen[np.argsort(~everywhere.named(first)[self._unseen], kind="stable")]
         self._enough = max(enough(resolvable), 1)
         self._heap: list[Choice] = []
-        self._refused: list[Nodes] = []
+        self._refused: list[NodeInfo] = []
         """Nodes that were of no use since the last seat, but may be after one elsewhere (skew, say)."""
-        self._doubtful: list[Nodes] = []
+        self._doubtful: list[NodeInfo] = []
         """Those that were of no use before the last seat."""
         self._seats = self._rechecks = 0
 
@@ -74,8 +74,8 @@ class Candidates:
         snapshot = self._handle.snapshot
         if seats != self._seats:
             self._seats = seats
-            for node_view in self._refused:
-                self._doubtful.insert(self._handle.random.randrange(len(self._doubtful) + 1), node_view)
+            for refused in self._refused:
+                self._doubtful.insert(self._handle.random.randrange(len(self._doubtful) + 1), refused)
             self._refused.clear()
         while True:
             if not self._heap or self._heap[0].cost.broken_budgets:
@@ -84,9 +84,8 @@ class Candidates:
             if not self._heap:
                 return None
             node = snapshot.node(heapq.heappop(self._heap).node_name)
-            for choice in self._weigh(snapshot.view(node)) if node else ():
-                # It stays in the heap, since the node may take another pod too.
-                heapq.heappush(self._heap, choice)
+            # It is back in the heap after this, since the node may take another pod too.
+            for choice in self._consider(snapshot.view(node)) if node else ():
                 if self._heap[0] is choice and not (choice.cost.broken_budgets and len(self._unseen)):
                     return choice
 
@@ -97,9 +96,9 @@ class Candidates:
             or self._rechecks
             < (_RECHECKS_FOR_BUDGETS if self._heap[0].cost.broken_budgets else _RECHECKS_FOR_COST)
         ):
-            self._rechecks += 1
-            for choice in self._weigh(self._doubtful.pop()):
-                heapq.heappush(self._heap, choice)
+            count = min(max(_RECHECKS_FOR_COST - self._rechecks, 1), len(self._doubtful))
+            self._rechecks += count
+            self._consider(self._handle.snapshot.view(*(self._doubtful.pop() for _ in range(count))))
 
     def _look_further(self) -> None:
         found, everywhere = 0, self._handle.snapshot.nodes
@@ -107,35 +106,48 @@ class Candidates:
         while len(self._unseen) and (found < self._enough or self._heap[0].cost.broken_budgets):
             count = self._enough - found if found < self._enough else self._enough
             rows, self._unseen = self._unseen[:count], self._unseen[count:]
-            self._refused += map(self._handle.snapshot.view, everywhere.at_rows(rows[hopeless[rows]]))
-            for batch in self._handle.batches(self._state, everywhere.at_rows(rows[~hopeless[rows]])):
-                for choice in self._weigh(batch):
-                    heapq.heappush(self._heap, choice)
-                    found += 1
+            self._refused += everywhere.at_rows(rows[hopeless[rows]])
+            found += len(self._consider(everywhere.at_rows(rows[~hopeless[rows]])))
+
+    def _consider(self, nodes: Nodes) -> list[Choice]:
+        """Adds the nodes' choices to the heap, and returns them."""
+        is_local = self._handle.is_local(self._state)
+        batches = [nodes] if is_local or len(nodes) < 2 else self._batches(nodes)
+        weighed = dict(chain.from_iterable(map(self._weigh, filter(len, batches))))
+        choices = list(filter(None, weighed.values()))
+        for choice in choices:
+            heapq.heappush(self._heap, choice)
+        if not is_local:
+            self._refused += (info for info in nodes if info not in weighed)
+        return choices
+
+    def _batches(self, nodes: Nodes) -> list[Nodes]:
+        """Most pods that could go are nothing to the preemptor's affinity or spread."""
+        self._handle.note_work(len(nodes))
+        with self._handle.dry_run(self._state, self._pod, nodes) as run:
+            return run.batches(self._victims.rule.considers)
 
     def _hopeless(self) -> Mask:
-        """Where nodes must be weighed one at a time, it pays to rule some out together."""
+        """Where affinity or spread refuses whatever goes, there is no need to look at the pods."""
         handle, everywhere = self._handle, self._handle.snapshot.nodes
         if not len(self._unseen) or handle.is_local(self._state):
             return everywhere.full(False)
         with handle.dry_run(self._state, self._pod, everywhere.at_rows(self._unseen)) as run:
             return run.beyond_help(self._victims.rule.considers, self._failures)
 
-    def _weigh(self, nodes: Nodes) -> list[Choice]:
+    def _weigh(self, nodes: Nodes) -> Iterator[tuple[NodeInfo, Choice | None]]:
+        """The nodes where evictions make room, with None if they would take more than the ration."""
         victims = self._victims
         with self._handle.dry_run(self._state, self._pod, nodes) as run:
             lineups = self._lineups(run)
             evicted = self._evicted(run, list(lineups.values()))
-        choices = []
+        self._failures.reasons[_NO_VICTIMS] += evicted.count([])
         for (info, lineup), pods in zip(lineups.items(), evicted, strict=True):
-            choice = victims.choice(info.name, pods, lineup) if pods else None
-            if choice and (not victims.rule.is_rationed or victims.is_within_ration(choice, info, self._pod)):
-                choices.append(choice)
-            elif pods is not None:
-                self._failures.reasons[_NO_VICTIMS] += 1
-        if not any(evicted) and not self._handle.is_local(self._state):
-            self._refused.append(nodes)
-        return choices
+            if pods:
+                choice = victims.choice(info.name, pods, lineup)
+                is_allowed = not victims.rule.is_rationed or victims.is_within_ration(choice, info, self._pod)
+                self._failures.reasons[_NO_VICTIMS] += not is_allowed
+                yield info, choice if is_allowed else None
 
     def _lineups(self, run: DryRun) -> dict[NodeInfo, Lineup]:
         """A ration often leaves most nodes too little to free. The run drops those, and they get none."""

@@ -97,8 +97,8 @@ class Reservation(
         return refusals
 
     def reads_pods_on(self, state: CycleState, nodes: Nodes) -> Mask:
-        hold = self._keeper.hold
-        return nodes.named(hold.amounts if hold else ())
+        held = self._keeper.hold.amounts if self._keeper.hold else {}
+        return nodes.each(lambda node: node.name in held)
 
     def pre_score(self, state: CycleState, pod: Pod, nodes: Nodes) -> Status | None:
         return None if self.name in state else SKIP

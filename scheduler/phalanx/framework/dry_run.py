@@ -110,10 +110,9 @@ class DryRun:
         rows = np.array([by_name[other.node_name].row for other in going], np.intp)
 
         def freed(resource: str) -> Ints:
+            held = np.array([other.held.amounts.get(resource, 0) for other in going], np.int64)
             sums = np.zeros(len(self._snapshot.nodes), np.int64)
-            np.add.at(
-                sums, rows, np.array([other.held.amounts.get(resource, 0) for other in going], np.int64)
-            )
+            np.add.at(sums, rows, held)
             return sums
 
         self.nodes = self.nodes.at_rows(self._with_room(freed, diagnosis).rows)
@@ -124,14 +123,33 @@ class DryRun:
         """Over the cluster, with reasons: where a filter refuses, and counts no evictable pod of the node."""
         left, hopeless = self.nodes, self._snapshot.nodes.full(False)
         for step in self._steps if len(left) > _FEW_NODES else ():
-            sorts = call(step.plugin, "Filter", step.plugin.counted, self._state, self._pod)
-            if sorts is not None and len(left):
-                counted = chain.from_iterable(map(self._snapshot.pods_of, sorts))
-                fixed = left[~left.named({other.node_name for other in counted if is_evictable(other)})]
+            if len(left) and (swayed := self._swayed(step, is_evictable)) is not None:
+                fixed = left[~left.named(swayed)]
                 hopeless[fixed.rows] = True
                 hopeless[explain([step], diagnosis, self._state, self._pod, fixed).rows] = False
                 left = left[~hopeless[left.rows]]
         return hopeless
+
+    def batches(self, is_evictable: Callable[[Pod], bool] = lambda pod: False) -> list[Nodes]:
+        """Splits `nodes` into sets that can share a run.
+
+        A node is on its own if a filter that looks across nodes counts a pod that may come or go there.
+        """
+        alone = self.nodes.full(self._extend is not None)
+        nominees = {other.uid for other in self._nominated}
+        with self._placed(() if self._extend else self._nominated):
+            for step in (step for step in self._steps if not step.is_local):
+                swayed = self._swayed(step, lambda other: other.uid in nominees or is_evictable(other))
+                alone |= swayed is None or self.nodes.named(swayed)
+        return list(filter(len, [self.nodes[~alone], *map(self._snapshot.view, self.nodes[alone])]))
+
+    def _swayed(self, step: FilterStep, is_in_doubt: Callable[[Pod], bool]) -> set[str] | None:
+        """The nodes where the filter counts such a pod, if it can tell."""
+        sorts = call(step.plugin, "Filter", step.plugin.counted, self._state, self._pod)
+        if sorts is None:
+            return None
+        counted = chain.from_iterable(map(self._snapshot.pods_of, sorts))
+        return {other.node_name for other in counted if is_in_doubt(other)}
 
     def _with_room(self, freed: Callable[[str], Ints], diagnosis: Diagnosis) -> Nodes:
         """Asks the filters that come before the first that reads pods."""
@@ -157,10 +175,8 @@ class DryRun:
     def _views(self) -> Iterator[Nodes]:
         """A node must pass both with and without its nominated pods, since they may never arrive."""
         nodes = self.nodes if self._read_closely is None else self.nodes.under(self._overlay)
-        if self._read_closely != set() and (
-            nominated := list(filter(self._is_read_closely, self._nominated))
-        ):
-            with self._placed(nominated):
+        if self._read_closely != set() and any(map(self._is_read_closely, self._nominated)):
+            with self._placed(list(filter(self._is_read_closely, self._nominated))):
                 yield nodes
         yield nodes
 

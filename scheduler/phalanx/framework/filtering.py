@@ -192,13 +192,19 @@ class Filtering:
         """In dry runs of the nodes that have nominations. One comes again only if it has passed so far."""
         contested = self._contested(nodes)
         steps = self._telling(state, pod) if len(contested) else []
-        if len(contested) > 1 and not self.is_local(state) and not self._has_state(state):
+        looks_across = len(contested) > 1 and not self.is_local(state) and not self._has_state(state)
+        if looks_across:
             # Most have no room once their nominees are counted, which one run can tell for them all.
             leading = list(takewhile(lambda step: not step.reads_pods, steps))
             with self._dry_run(leading, state, pod, contested) as run:
                 judge(run)
                 contested = contested[run.passing()]
-        for batch in self.batches(state, contested):
+        if looks_across and len(contested) > 1:
+            with self._dry_run(steps, state, pod, contested) as run:
+                batches = run.batches()
+        else:
+            batches = self.batches(state, contested)
+        for batch in batches:
             with self._dry_run(steps, state, pod, batch) as run:
                 judge(run)
 
