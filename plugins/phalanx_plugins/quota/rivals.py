@@ -42,7 +42,7 @@ class Rivals:
         asked = asked_by(seated, handle.gang_of(pods[0]))
         if account.covers(asked):
             return False
-        with handle.transaction() as trial:
+        with handle.nominator.set_aside(self._displaced_by(seated)), handle.transaction() as trial:
             for gone in self._gone_by_then(remedy, account):
                 trial.remove(gone)
             borrowed = account.would_borrow(asked)
@@ -53,6 +53,12 @@ class Rivals:
         if is_undone:
             self._claimants.expect(WITHDRAWN)
         return is_undone
+
+    def _displaced_by(self, seated: Sequence[Pod]) -> list[Pod]:
+        """The nominees that will lose their nodes to the plan."""
+        nominator, by_node = self._handle.nominator, {pod.node_name: pod for pod in seated}
+        pairs = ((other, pod) for name, pod in by_node.items() for other in nominator.pods_on(name))
+        return [other for other, pod in pairs if not nominator.keeps_out(other, pod)]
 
     def _gone_by_then(self, remedy: Remedy, own: Account) -> list[Pod]:
         """The victims, and the pods that are leaving the plan's nodes or the borrower's quota."""
