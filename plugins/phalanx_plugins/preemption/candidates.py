@@ -111,18 +111,18 @@ class Candidates:
 
     def _consider(self, nodes: Nodes) -> list[Choice]:
         """Adds the nodes' choices to the heap, and returns them."""
-        is_local = self._handle.is_local(self._state)
-        batches = [nodes] if is_local or len(nodes) < 2 else self._batches(nodes)
-        weighed = dict(chain.from_iterable(map(self._weigh, filter(len, batches))))
+        weighed = dict(chain.from_iterable(map(self._weigh, self._batches(nodes))))
         choices = list(filter(None, weighed.values()))
         for choice in choices:
             heapq.heappush(self._heap, choice)
-        if not is_local:
+        if len(weighed) < len(nodes) and not self._handle.is_local(self._state):
             self._refused += (info for info in nodes if info not in weighed)
         return choices
 
     def _batches(self, nodes: Nodes) -> list[Nodes]:
         """Most pods that could go are nothing to the preemptor's affinity or spread."""
+        if len(nodes) < 2 or self._handle.is_local(self._state):
+            return [nodes] if len(nodes) else []
         self._handle.note_work(len(nodes))
         with self._handle.dry_run(self._state, self._pod, nodes) as run:
             return run.batches(self._victims.rule.considers)
@@ -172,7 +172,8 @@ class Candidates:
             for other in lineup.pods:
                 run.remove(other)
         evicted: dict[int, list[Pod]] = {index: [] for index in np.flatnonzero(run.passing()).tolist()}
-        if len(evicted) < len(lineups):
+        # Reasons are told only if no node will do.
+        if len(evicted) < len(lineups) and not self._heap:
             run.explain(self._failures)
         for turn in range(max((len(lineups[index].pods) for index in evicted), default=0)):
             returning = [(i, lineups[i].pods[turn]) for i in evicted if turn < len(lineups[i].pods)]

@@ -216,7 +216,7 @@ class Victims:
         spare: dict[GroupRef, int] = {}
         essential = {}
         for pod in reversed(pods):
-            if prey := self._prey_of(pod):
+            if pod.group and (prey := self._prey_of(pod)):
                 spare[prey.ref] = spare.get(prey.ref, prey.spare) - 1
                 if spare[prey.ref] < 0:
                     essential[pod.uid] = prey.ref
@@ -224,7 +224,7 @@ class Victims:
 
     def _prey_of(self, pod: Pod) -> _Prey | None:
         """The gang that this pod is a working member of."""
-        gang = self._handle.gang_of(pod) if pod.group else None
+        gang = self._handle.gang_of(pod)
         if gang is None or gang.group is None or self._handle.is_leaving(pod):
             return None
         if gang.ref not in self._prey:

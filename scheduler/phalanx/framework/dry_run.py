@@ -52,10 +52,12 @@ class DryRun:
     @cached_property
     def _read_closely(self) -> set[str] | None:
         """The nodes whose changes must reach the snapshot, or None if that is all."""
-        if self._extend or not all(step.is_local for step in self._steps):
+        readers = [step for step in self._steps if step.reads_pods]
+        if self._extend or not all(step.is_local for step in readers):
             return None
-        masks = (step.reads_pods_on(self._state, self.nodes) for step in self._steps if step.reads_pods)
-        read = any_of(masks, self.nodes)
+        if not readers:
+            return set()
+        read = any_of((step.reads_pods_on(self._state, self.nodes) for step in readers), self.nodes)
         return None if read.all() else {info.name for info in self.nodes[read]}
 
     @cached_property
@@ -69,16 +71,14 @@ class DryRun:
         self._transaction.roll_back()
 
     def remove(self, placed: Pod) -> None:
-        self._charge(placed, -1)
-        if self._is_read_closely(placed):
+        if self._charge(placed, -1):
             self._transaction.remove(placed)
             if self._extend:
                 self._extend("remove_pod", self._state, placed)
 
     def add(self, placed: Pod) -> None:
         """Adds a pod to the node that it names."""
-        self._charge(placed, 1)
-        if self._is_read_closely(placed):
+        if self._charge(placed, 1):
             self._transaction.place(placed, placed.node_name)
             if self._extend:
                 self._extend("add_pod", self._state, placed)
@@ -161,10 +161,12 @@ class DryRun:
     def _is_read_closely(self, placed: Pod) -> bool:
         return self._read_closely is None or placed.node_name in self._read_closely
 
-    def _charge(self, placed: Pod, sign: int) -> None:
-        """Before the snapshot changes, since the overlay copies a column when it first needs it."""
-        if self._read_closely is not None:
-            self._overlay.charge(placed, sign)
+    def _charge(self, placed: Pod, sign: int) -> bool:
+        """Whether the snapshot must follow. It cannot lead, since the overlay copies columns on first use."""
+        if self._read_closely is None:
+            return True
+        self._overlay.charge(placed, sign)
+        return placed.node_name in self._read_closely
 
     def _overlay_with(self, pods: Iterable[Pod]) -> Overlay:
         overlay = Overlay(self._snapshot.table.requested, self._snapshot.table.by_name)
