@@ -135,3 +135,21 @@ def test_a_borrower_does_not_evict_for_a_large_guaranteed_pod_that_is_ahead_of_a
     harness = cluster(make_quota("a", 0), make_quota("b", 4), *team_pods("free", 1, gpus=4), gpus=4)
     settled(harness, *team_pods("b", 1, "large", gpus=4), *team_pods("b", 1, "small"))
     assert settled(harness, *team_pods("a", 1, gpus=2, priority=5)).evicted() == []
+
+
+@pytest.mark.parametrize(("taken_elsewhere", "node"), [(4, "node-1"), (7, "node-0")])
+def test_guaranteed_work_takes_a_borrowers_freed_room_only_if_it_has_no_other(taken_elsewhere, node):
+    harness = cluster(
+        make_quota("a", 0, 99),
+        make_quota("b", 2, 99),
+        *team_pods("free", 1, "victim", gpus=2, node="node-0"),
+        *team_pods("free", 1, "stays", gpus=6, node="node-0", priority=100),
+        *team_pods("free", 1, "lasts", gpus=taken_elsewhere, node="node-1", priority=100),
+        *team_pods("a", 1, gpus=2, priority=10, **ON_NODE_0),
+        nodes=2,
+    )
+    assert harness.nominated_node("a-0") == "node-0"
+    harness.finish_deletions()
+    harness.add(*team_pods("b", 1, gpus=2))
+    assert harness.run()["b-0"] == node
+    assert bound(harness)["a"] == (node == "node-1")

@@ -2,6 +2,7 @@
 
 Guaranteed work takes its room ahead of all borrowers, its own namespace's too. But within one namespace,
 priority comes before the guarantee. And what a quota borrows may be just what a parked preemptor lacked.
+So may the room that a nominee gives up, once a placement on its node has crowded it out.
 """
 
 from collections.abc import Callable
@@ -34,6 +35,8 @@ class Precedence:
         held = (each.pod.held.amounts for each in attempt.placements)
         if share and BORROWED in queue.awaited and any(map(share.borrows, held)):
             waits.append(queue.after_possible_evictors)
+        elif share and any(each.node_name in shared.nominator.by_node for each in attempt.placements):
+            waits.append(queue.after_the_stronger)
         if not waits:
             self._clearance.begin(attempt)
             return

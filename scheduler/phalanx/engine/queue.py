@@ -98,6 +98,9 @@ class Queue:
     def after_possible_evictors(self, unit: Unit, action: Callable[[], None]) -> None:
         """For a unit that has just borrowed. Calls it once those that waited for that have had a turn."""
         self.wake((BORROWED,), self._shared.now)
+        self.after_the_stronger(unit, action)
+
+    def after_the_stronger(self, unit: Unit, action: Callable[[], None]) -> None:
         self._active.after_the_stronger(unit.leader.priority, action)
 
     def pop(self, now: float) -> Unit | None:

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from phalanx.cluster.node_info import NodeInfo
 from phalanx.cluster.selector_index import discard_nested
 from phalanx.cluster.table import count_down
-from phalanx.model import Pod, PodSpec
+from phalanx.model import Pod, PodSpec, sum_of
 
 
 class Nominator:
@@ -30,6 +31,16 @@ class Nominator:
         if nominee.spec.priority >= pod.spec.priority:
             return nominee.uid != pod.uid and not self.gives_way(nominee, pod)
         return self.has_right_of_way(nominee, pod)
+
+    def is_crowded_out(self, node: NodeInfo, pod: Pod) -> bool:
+        """Whether the pod would take room on the node from a nominee of no lower priority that gives way."""
+        others = (each for each in self.pods_on(node.name) if each.uid != pod.uid)
+        promised = sum_of(each.spec.requests.amounts for each in others if each.priority >= pod.priority)
+        return any(
+            amount + promised[name] > node.free(name)
+            for name, amount in pod.spec.requests.amounts.items()
+            if name in promised
+        )
 
     def node_of(self, pod: Pod) -> str:
         return self._node_of.get(pod.uid, "")

@@ -131,7 +131,15 @@ class Framework(BindingCycle):
             nodes = others
         if not len(nodes):
             return None
-        return self.scoring.best(state, pod, steer(pod, nodes) if steer else nodes, advice)
+        nodes = steer(pod, nodes) if steer else nodes
+        best, nominator = self.scoring.best(state, pod, nodes, advice), self._nominator
+        # A nominee that lost its room would have evicted for nothing, and evict again.
+        if nominator.by_node and nominator.is_crowded_out(best, pod):
+            contested = nodes[nodes.named(nominator.by_node)]
+            crowded = [node.name for node in contested if nominator.is_crowded_out(node, pod)]
+            if len(others := nodes.without(nodes.named(crowded))):
+                return self.scoring.best(state, pod, others, advice)
+        return best
 
     def feasible(self, state: CycleState, pod: Pod, *, local_only: bool = False) -> Nodes:
         """Every node for a pod, from PreFilter on."""
