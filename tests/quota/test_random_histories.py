@@ -2,7 +2,7 @@
 
 `python -m tests.quota.test_random_histories 5000` runs more seeds; two numbers give a range.
 Only the two kinds of eviction that docs/sharing.md lists as not foreseen are excused.
-Almost one seed in 1,000 still fails, for a rarer chain of events.
+About one seed in 3,000 still fails, for a rarer chain of events.
 """
 
 import sys
