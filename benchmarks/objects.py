@@ -35,6 +35,13 @@ def node_name(index: int) -> str:
     return f"node-{index:05}"
 
 
+def as_stored(manifest: Manifest, serial: int) -> Manifest:
+    """Adds a version, and a UID if it has none, as an API server would. In place."""
+    manifest["metadata"].setdefault("uid", f"{serial:08x}-0000-4000-8000-{serial:012x}")
+    manifest["metadata"]["resourceVersion"] = str(serial)
+    return manifest
+
+
 def make_cluster_node(index: int) -> Manifest:
     """A node with 32 CPUs, 128 GiB and 8 GPUs. Zones take turns."""
     labels = {

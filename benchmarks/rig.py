@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from benchmarks.objects import make_cluster_node
+from benchmarks.objects import as_stored, make_cluster_node
 from phalanx.config import default_config
 from phalanx.engine.engine import Engine
 from phalanx.framework import Gang, Status
@@ -35,10 +35,8 @@ def decoded(manifests: Iterable[Manifest]) -> Decoded:
 
 def _decoding(manifests: Iterable[Manifest]) -> Iterator[tuple[AnyKind, Object]]:
     for manifest in manifests:
-        serial, kind = next(_serials), _KINDS[manifest["kind"]]
-        manifest["metadata"].setdefault("uid", f"{serial:08x}-0000-4000-8000-{serial:012x}")
-        manifest["metadata"]["resourceVersion"] = str(serial)
-        yield kind, kind.decode(msgspec.json.encode(manifest))
+        kind = _KINDS[manifest["kind"]]
+        yield kind, kind.decode(msgspec.json.encode(as_stored(manifest, next(_serials))))
 
 
 class _Client(RecordingClient):

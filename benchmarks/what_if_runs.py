@@ -14,6 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import msgspec
 
+from benchmarks.objects import as_stored
 from benchmarks.observer import peak_memory_mib
 from benchmarks.report import Figures
 from phalanx.manifests.printing import yaml_text
@@ -40,9 +41,7 @@ def write_list(path: Path, manifests: Iterable[Manifest], indent: int = 0) -> Pa
 def _stored(numbered: tuple[int, Manifest]) -> Manifest:
     serial, manifest = numbered
     manifest["metadata"].pop("managedFields", None)
-    uid = f"{serial:08x}-0000-4000-8000-{serial:012x}"
-    manifest["metadata"] |= {"uid": uid, "resourceVersion": str(serial)}
-    return manifest
+    return as_stored(manifest, serial)
 
 
 def timed(name: str, *arguments: object) -> tuple[Figures, str]:
